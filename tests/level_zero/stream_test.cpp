@@ -1,96 +1,10 @@
-// The Level Zero back end's run time, through the public API and the real loader.
-#include <dlfcn.h>
-#include <level_zero/ze_api.h>
-#include <unistd.h>
-
-#include <cstdlib>
-#include <filesystem>
+// Devices, streams and events.
 #include <thread>
 
-#include "api/api.hpp"
-#include "harness/net.hpp"
-#include "level_zero/driver/control.hpp"
+#include "level_zero/fixture.hpp"
 
 namespace harness {
 namespace {
-
-using kerf::native_stream_kind;
-constexpr auto kLevelZero = kerf::engine_kind::level_zero;
-constexpr size_t kResults = 2 * Net::kWidth;
-
-kerf::test_driver::Control& driver() {
-  static void* const control = [] {
-    const char* file = std::getenv("ZE_ENABLE_ALT_DRIVERS");
-    void* found = dlsym(dlopen(file, RTLD_NOW | RTLD_LOCAL), kerf::test_driver::kControlSymbol);
-    if (found == nullptr)
-      throw std::runtime_error("ZE_ENABLE_ALT_DRIVERS must name the test driver");
-    return found;
-  }();
-  return *static_cast<kerf::test_driver::Control*>(control);
-}
-
-void succeed(ze_result_t result) { EXPECT_EQ(result, ZE_RESULT_SUCCESS); }
-
-// What a framework has. It lasts as long as the process.
-struct Framework {
-  Framework() {
-    uint32_t one = 1;
-    ze_driver_handle_t handle = nullptr;
-    succeed(zeInit(0));
-    succeed(zeDriverGet(&one, &handle));
-    succeed(zeDeviceGet(handle, &one, &device));
-    const ze_context_desc_t plain{ZE_STRUCTURE_TYPE_CONTEXT_DESC};
-    succeed(zeContextCreate(handle, &plain, &context));
-    const ze_command_queue_desc_t compute{.stype = ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC,
-                                          .ordinal = 1};
-    succeed(zeCommandQueueCreate(context, device, &compute, &queue));
-    succeed(zeCommandListCreateImmediate(context, device, &compute, &list));
-    engine = kerf::engine(kLevelZero, {.native_context = context});
-  }
-
-  std::vector<kerf::stream> streams() const {
-    return {kerf::stream(engine),
-            kerf::stream(engine, {native_stream_kind::level_zero_queue, queue}),
-            kerf::stream(engine, {native_stream_kind::level_zero_command_list, list})};
-  }
-
-  ze_device_handle_t device = nullptr;
-  ze_context_handle_t context = nullptr;
-  ze_command_queue_handle_t queue = nullptr;
-  ze_command_list_handle_t list = nullptr;
-  kerf::engine engine;
-};
-
-const Framework& framework() {
-  static const auto* const instance = new Framework;
-  return *instance;
-}
-
-// Each test must leave nothing behind.
-class LevelZero : public testing::Test {
- protected:
-  void SetUp() override {
-    before_ = settled_objects();
-    stream = kerf::stream(gpu);
-  }
-  void TearDown() override {
-    stream = {};
-    EXPECT_EQ(settled_objects(), before_);
-  }
-  size_t settled_objects() {
-    kerf::clear_cache(kerf::cache::compile);
-    for (const kerf::engine& engine : {gpu, small_gpu, framework().engine})
-      kerf::stream(engine).wait();
-    return driver().live_objects;
-  }
-
-  kerf::engine gpu{kLevelZero};
-  kerf::engine small_gpu{kLevelZero, {.device_index = 1}};
-  kerf::stream stream;
-
- private:
-  size_t before_ = 0;
-};
 
 TEST_F(LevelZero, DescribesItsDevicesAndRefusesWhatDoesNotFit) {
   ASSERT_EQ(kerf::engine::device_count(kLevelZero), 2U);
@@ -213,42 +127,6 @@ TEST_F(LevelZero, ThreadsShareKernels) {
   };
   const Net net(gpu);
   const std::jthread first(work, net, 1.0F), second(work, net, 2.0F), third(work, net, 3.0F);
-}
-
-TEST_F(LevelZero, NativeBinariesAreCachedAndEveryFailureIsReported) {
-  const std::string folder = testing::TempDir() + "kerf-level-zero-" + std::to_string(getpid());
-  setenv("KERF_CACHE_DIR", folder.c_str(), 1);
-  const auto run = [&](size_t kind) {
-    const Net net(framework().engine);
-    kerf::stream own = framework().streams()[kind];
-    for (int call = 0; call < 3; ++call) {
-      net.run(own);
-      EXPECT_EQ(fetch(own, net.y), Values(kResults, 64));
-    }
-  };
-  run(0);
-  const size_t objects = settled_objects();
-  const size_t builds = driver().spirv_builds;
-  run(0);
-  EXPECT_EQ(driver().spirv_builds, builds);
-
-  size_t failures = 0;
-  for (const size_t kind : {1, 2}) {
-    for (size_t call = 1, unused = 0; unused == 0; ++call) {
-      driver().calls_until_failure = call;
-      try {
-        run(kind);
-      } catch (const kerf::error& error) {
-        ++failures;
-        ASSERT_EQ(error.status(), status::out_of_memory) << error.what();
-      }
-      unused = std::exchange(driver().calls_until_failure, 0);
-      ASSERT_EQ(settled_objects(), objects) << "after call " << call << " failed";
-    }
-  }
-  EXPECT_GT(failures, 100U);
-  setenv("KERF_CACHE_DIR", "", 1);
-  std::filesystem::remove_all(folder);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <utility>
 
 #include "level_zero/driver/objects.hpp"
 
@@ -40,6 +41,14 @@ struct List : Queue {
 
 void finish(const Flag& flag);
 
+void complete(const Command& command) {
+  if (const auto& flag = command.signalled) {
+    flag->is_set = true;
+    flag->setter = nullptr;
+  }
+  for (const auto& object : command.uses) --object->pending_uses;
+}
+
 // Runs all the work up to the next ordering command, last first, and then that command.
 void advance(Queue& queue) {
   std::deque<Command>& commands = queue.commands;
@@ -54,13 +63,7 @@ void advance(Queue& queue) {
     for (const auto& object : command->uses) object->expose(false);
   }
   if (due.back().awaited != nullptr) finish(*due.back().awaited);
-  if (const auto& flag = due.back().signalled) {
-    flag->is_set = true;
-    flag->setter = nullptr;
-  }
-  for (const Command& command : due) {
-    for (const auto& object : command.uses) --object->pending_uses;
-  }
+  std::ranges::for_each(due, complete);
 }
 
 void finish(const Flag& flag) {
@@ -270,6 +273,16 @@ void reset(const void* handle) {
 }
 
 }  // namespace
+
+// Its events count as signalled, so that a test can go on after it has turned the switch off.
+void drop_queued_work() {
+  for (const auto& [handle, object] : objects()) {
+    if (auto* queue = dynamic_cast<Queue*>(object.get())) {
+      std::ranges::for_each(std::exchange(queue->commands, {}), complete);
+    }
+  }
+}
+
 }  // namespace kerf::test_driver
 
 using namespace kerf::test_driver;
@@ -299,14 +312,14 @@ KERF_TABLE(zeGetEventPool, ze_event_pool_dditable_t) {
 KERF_TABLE(zeGetEvent, ze_event_dditable_t) {
   table.pfnCreate = kFallibleEntry<create_event>;
   table.pfnDestroy = kEntry<destroy<Event>>;
-  table.pfnQueryStatus = kEntry<query<Event>>;
-  table.pfnHostSynchronize = kEntry<synchronize<Event>>;
+  table.pfnQueryStatus = kWaitingEntry<query<Event>>;
+  table.pfnHostSynchronize = kWaitingEntry<synchronize<Event>>;
   table.pfnHostReset = kFallibleEntry<reset<Event>>;
 }
 KERF_TABLE(zeGetFence, ze_fence_dditable_t) {
   table.pfnCreate = kFallibleEntry<create_fence>;
   table.pfnDestroy = kEntry<destroy<Fence>>;
-  table.pfnQueryStatus = kEntry<query<Fence>>;
-  table.pfnHostSynchronize = kEntry<synchronize<Fence>>;
+  table.pfnQueryStatus = kWaitingEntry<query<Fence>>;
+  table.pfnHostSynchronize = kWaitingEntry<synchronize<Fence>>;
   table.pfnReset = kFallibleEntry<reset<Fence>>;
 }

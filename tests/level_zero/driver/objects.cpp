@@ -36,6 +36,13 @@ const Gpu& gpu_of(const void* handle) {
 
 bool reads_host_memory() { return std::getenv("KERF_TEST_DRIVER_HOST_MEMORY") != nullptr; }
 
+// False if none is left.
+bool spend(size_t& left) {
+  if (left == 0) return false;
+  if (left != kUnlimited) --left;
+  return true;
+}
+
 // Calls `describe` for as many of the items as the caller has room for.
 template <class Item, class Describe>
 void enumerate(uint32_t total, uint32_t* count, Item* items, Describe describe) {
@@ -134,11 +141,15 @@ struct Memory : Object {
 ze_result_t allocate(ze_context_handle_t context, const void* /*description*/, size_t bytes,
                      size_t alignment, ze_device_handle_t device, void** out) {
   if (bytes == 0 || bytes > kMemoryBytes) return ZE_RESULT_ERROR_UNSUPPORTED_SIZE;
+  if (device != nullptr && !spend(control().faults.allocations_left)) {
+    return ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY;
+  }
   const auto memory = std::make_shared<Memory>(bytes, std::max<size_t>(alignment, 64));
   memory->parent = get<Context>(context);
   memory->context = context;
   memory->device = device;
   if (device == nullptr) memory->census = nullptr;
+  if (device != nullptr) control().live_device_bytes += bytes;
   memory->expose(false);
   *out = add(memory, memory->data);
   return ZE_RESULT_SUCCESS;
@@ -150,7 +161,9 @@ ze_result_t allocate_on_host(ze_context_handle_t context, const void* descriptio
 }
 
 void free_memory(ze_context_handle_t context, void* data) {
-  require(get<Memory>(data)->context == context, "memory is freed in its own context");
+  const auto memory = get<Memory>(data);
+  require(memory->context == context, "memory is freed in its own context");
+  if (memory->device != nullptr) control().live_device_bytes -= memory->bytes;
   remove(data);
 }
 
@@ -189,6 +202,7 @@ ze_result_t create_module(ze_context_handle_t context, ze_device_handle_t device
                           description->pInputModule + description->inputSize);
   const bool is_spirv = description->format == ZE_MODULE_FORMAT_IL_SPIRV;
   try {
+    if (!spend(control().faults.builds_left)) throw std::runtime_error(kInjectedBuildLog);
     const char* chosen = std::getenv("KERF_TEST_DRIVER_TARGETS");
     std::istringstream targets(is_spirv && chosen != nullptr ? chosen : "");
     for (std::string gpu; std::getline(targets, gpu, ',');)
@@ -253,6 +267,20 @@ void require(bool condition, const char* rule) {
 std::mutex& the_lock() {
   static std::mutex mutex;
   return mutex;
+}
+
+ze_result_t injected_result(Call call) {
+  Faults& faults = control().faults;
+  if (call == Call::creating && faults.calls_until_failure != 0) {
+    --faults.calls_until_failure;
+    if (faults.calls_until_failure == 0) {
+      if (!faults.failure_loses_device) return ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY;
+      faults.device_lost = true;
+    }
+  }
+  if (!faults.device_lost) return ZE_RESULT_SUCCESS;
+  drop_queued_work();
+  return call == Call::infallible ? ZE_RESULT_SUCCESS : ZE_RESULT_ERROR_DEVICE_LOST;
 }
 
 std::map<const void*, std::shared_ptr<Object>>& objects() {

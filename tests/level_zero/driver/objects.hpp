@@ -51,16 +51,18 @@ void remove(const void* handle);
 // Null for memory that the driver did not allocate.
 std::shared_ptr<Object> memory_at(const void* address, size_t bytes);
 
-// Turns a function that returns nothing or a result into an entry point that takes the lock.
-// One that is `kFallible` counts towards an injected failure.
 std::mutex& the_lock();
-template <auto kFunction, bool kFallible = false>
+void drop_queued_work();
+
+enum class Call : uint8_t { infallible, waiting, creating };
+// What the switches make of a call.
+ze_result_t injected_result(Call call);
+
+// Turns a function that returns nothing or a result into an entry point that takes the lock.
+template <auto kFunction, Call kCall = Call::infallible>
 constexpr auto kEntry = [](auto... arguments) -> ze_result_t {
   const std::scoped_lock lock(the_lock());
-  size_t& countdown = control().calls_until_failure;
-  if (kFallible && countdown != 0) {
-    if (--countdown == 0) return ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY;
-  }
+  if (const ze_result_t result = injected_result(kCall); result != ZE_RESULT_SUCCESS) return result;
   if constexpr (std::is_void_v<decltype(kFunction(arguments...))>) {
     kFunction(arguments...);
     return ZE_RESULT_SUCCESS;
@@ -69,7 +71,9 @@ constexpr auto kEntry = [](auto... arguments) -> ze_result_t {
   }
 };
 template <auto kFunction>
-constexpr auto kFallibleEntry = kEntry<kFunction, true>;
+constexpr auto kWaitingEntry = kEntry<kFunction, Call::waiting>;
+template <auto kFunction>
+constexpr auto kFallibleEntry = kEntry<kFunction, Call::creating>;
 
 template <class Kind>
 void destroy(const void* handle) {
