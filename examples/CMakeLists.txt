@@ -23,3 +23,4 @@ foreach(source IN ITEMS linear_layer.c attention.cpp framework_loop.cpp changing
   add_test(NAME example_${name} COMMAND example_${name})
   set_tests_properties(example_${name} PROPERTIES LABELS cpu)
 endforeach()
+add_subdirectory(backend)

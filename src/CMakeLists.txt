@@ -52,14 +52,16 @@ if(KERF_WITH_CUDNN)
   set_source_files_properties(backend/gpu/cuda/cudnn/frontend.cpp PROPERTIES COMPILE_OPTIONS -O0)
 endif()
 
-file(GLOB interface_sources CONFIGURE_DEPENDS interface/*.cpp executable/*.cpp saved/*.cpp)
+file(GLOB interface_sources CONFIGURE_DEPENDS interface/*.cpp interface/outside/*.cpp
+     executable/*.cpp saved/*.cpp)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/interface/exports.map)
 add_library(kerf SHARED ${interface_sources})
 add_library(kerf::kerf ALIAS kerf)
 target_include_directories(kerf PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                 PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(kerf SYSTEM PRIVATE ${KERF_XXHASH_INCLUDE_DIR})
-target_link_libraries(kerf PRIVATE kerf_cpu kerf_compiler kerf_patterns kerf_ops kerf_ir)
+target_link_libraries(kerf PRIVATE kerf_cpu kerf_compiler kerf_patterns kerf_ops kerf_ir
+                                   ${CMAKE_DL_LIBS})
 if(KERF_WITH_CUDA)
   target_link_libraries(kerf PRIVATE kerf_cuda)
   set_source_files_properties(interface/device.cpp PROPERTIES COMPILE_DEFINITIONS KERF_WITH_CUDA)

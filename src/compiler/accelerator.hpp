@@ -4,6 +4,7 @@
 #include <kerf/c/engine.h>
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -44,6 +45,16 @@ class Accelerator {
   virtual std::unique_ptr<Queue> make_queue(const kerf_stream_options& options,
                                             const Allocator& allocator) = 0;
   virtual std::unique_ptr<Event> make_event(bool timed) = 0;
+
+  // The rest serves back ends from outside. The handles are as in kerf_target.
+  virtual void* native_context() const = 0;
+  virtual void* native_device() const { return nullptr; }
+  // Makes a call that queues no work, in the device's context.
+  virtual void call_aside(const std::function<void()>& call) const { call(); }
+  // Within an execution: what the queue is given next starts after all that it was given before.
+  virtual void order_work(Queue& /*queue*/) const {}
+  // Makes the call once the work that any stream has queued so far is done.
+  virtual void after_queued_work(std::function<void()> release) = 0;
 };
 
 }  // namespace kerf::impl

@@ -31,24 +31,6 @@ std::string cache_key(const CompileRequest& request, const Target& target) {
                 canonical_text(request.subgraph));
 }
 
-PortLayouts number_layouts(const Lowered& lowered) {
-  std::map<std::tuple<int, Dims, Dims>, int> numbers;
-  const auto number = [&](const LogicalTensor& port) {
-    if (port.property == Property::host_scalar) return PortLayouts::kNeverShared;
-    const View view = make_view(kNoBuffer, port.type, port.dims, concrete_strides(port));
-    const std::tuple layout(bits_of(port.type), view.dims, view.strides);
-    return numbers.emplace(layout, numbers.size()).first->second;
-  };
-  PortLayouts layouts;
-  for (const LogicalTensor& port : lowered.inputs) {
-    if (port.property == Property::host_scalar)
-      layouts.host_scalars.push_back(layouts.inputs.size());
-    layouts.inputs.push_back(number(port));
-  }
-  for (const LogicalTensor& port : lowered.outputs) layouts.outputs.push_back(number(port));
-  return layouts;
-}
-
 // The nodes name their ops by position among the caller's, although the stages may drop or add
 // some.
 Lowered optimize_ops_and_lower(const CompileRequest& request) {
@@ -84,19 +66,41 @@ std::shared_ptr<const Compiled> compile_for(const CompileRequest& request, const
   optimize(lowered.program, request.backend, target.fuses, settings,
            request.backend.offer().passes);
   dump_program(lowered.program, settings, request.backend.name());
-  Plan plan(std::move(lowered.program), number_layouts(lowered), request.backend, target,
-            request.force_large_partition);
+  Plan plan(std::move(lowered.program), number_layouts(lowered.inputs, lowered.outputs),
+            request.backend, target, request.force_large_partition);
   return std::make_shared<const Compiled>(
       Compiled{std::move(lowered.inputs), std::move(lowered.outputs), std::move(plan)});
 }
 
 }  // namespace
 
+PortLayouts number_layouts(std::span<const LogicalTensor> inputs,
+                           std::span<const LogicalTensor> outputs) {
+  std::map<std::tuple<int, Dims, Dims>, int> numbers;
+  const auto number = [&](const LogicalTensor& port) {
+    if (port.property == Property::host_scalar) return PortLayouts::kNeverShared;
+    const View view = make_view(kNoBuffer, port.type, port.dims, concrete_strides(port));
+    const std::tuple layout(bits_of(port.type), view.dims, view.strides);
+    return numbers.emplace(layout, numbers.size()).first->second;
+  };
+  PortLayouts layouts;
+  for (const LogicalTensor& port : inputs) {
+    if (port.property == Property::host_scalar)
+      layouts.host_scalars.push_back(layouts.inputs.size());
+    layouts.inputs.push_back(number(port));
+  }
+  for (const LogicalTensor& port : outputs) layouts.outputs.push_back(number(port));
+  return layouts;
+}
+
 std::shared_ptr<const Compiled> compile(const CompileRequest& request) {
+  const auto* outside = dynamic_cast<const OutsideBackend*>(&request.backend);
+  if (outside != nullptr) return outside->compile(request);
   return compile_for(request, target_of(request));
 }
 
 std::shared_ptr<const Compiled> compile(const CompileRequest& request, CompileCache& cache) {
+  if (request.backend.offer().is_outside) return compile(request);
   const Target target = target_of(request);
   std::string key = cache_key(request, target);
   if (request.subgraph.pipeline.dump_folder.empty()) {

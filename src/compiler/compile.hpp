@@ -26,6 +26,18 @@ struct CompileRequest {
   bool force_large_partition = false;
 };
 
+// Compiles ops by itself, and uses the engine's own back end for all else. Its plans stay out of
+// the compile cache, which would keep its library loaded.
+class OutsideBackend : public Backend {
+ public:
+  // Throws KERF_UNSUPPORTED if it does not take the subgraph whole.
+  virtual std::shared_ptr<const Compiled> compile(const CompileRequest& request) const = 0;
+};
+
+PortLayouts number_layouts(std::span<const LogicalTensor> inputs,
+                           std::span<const LogicalTensor> outputs);
+
+// For any back end, and any subgraph: one that it cannot compile is an Error.
 std::shared_ptr<const Compiled> compile(const CompileRequest& request);
 std::shared_ptr<const Compiled> compile(const CompileRequest& request, CompileCache& cache);
 

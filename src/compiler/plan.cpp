@@ -52,6 +52,18 @@ Plan::Plan(Program program, const PortLayouts& layouts, const Backend& backend,
   if (every_output_is_empty(program)) return;
   for (Node& node : program.nodes) node.primitive_flops = count_primitive_flops(node);
   std::vector<Job> jobs = schedule_with_writes(program, backend, target, written_inputs_);
+  arrange(program, std::move(jobs), layouts, backend, target);
+  if (force_large_partition) kind_ = KERF_KERNEL_LARGE_PARTITION;
+}
+
+Plan::Plan(const Program& program, std::vector<Job> jobs, const PortLayouts& layouts,
+           const Backend& backend, const Target& target)
+    : replays_(false) {
+  if (!jobs.empty()) arrange(program, std::move(jobs), layouts, backend, target);
+}
+
+void Plan::arrange(const Program& program, std::vector<Job> jobs, const PortLayouts& layouts,
+                   const Backend& backend, const Target& target) {
   credit_added_jobs(jobs);
   place_ports_and_literals(program, jobs);
   literal_memory_ = backend.upload(std::move(literal_memory_));
@@ -61,8 +73,7 @@ Plan::Plan(Program program, const PortLayouts& layouts, const Backend& backend,
   description_ = describe(constant_jobs, "once: ") + describe(jobs, "");
   for (const Job& job : jobs) steps_.push_back(facts_of(program, job));
   step_count_ = std::ranges::count(jobs, false, &Job::auxiliary);
-  kind_ =
-      force_large_partition || step_count_ > 1 ? KERF_KERNEL_LARGE_PARTITION : KERF_KERNEL_FUSED;
+  kind_ = step_count_ > 1 ? KERF_KERNEL_LARGE_PARTITION : KERF_KERNEL_FUSED;
   in_place_pairs_ = pairs_beside(written_inputs_, program, jobs, layouts);
   prologue_ = make_prologue(program, std::move(constant_jobs), jobs,
                             concat(backend.name(), " ", target.features));
@@ -182,7 +193,8 @@ void Plan::submit(Queue& queue, std::byte* const* inputs, std::byte* const* outp
     table[buffer] = slot;
     slot += kScalarSlotBytes;
   }
-  queue.run({.steps = body_, .table = table, .arena = arena, .timeline = timeline, .recurs = true});
+  queue.run(
+      {.steps = body_, .table = table, .arena = arena, .timeline = timeline, .recurs = replays_});
 }
 
 }  // namespace kerf::impl

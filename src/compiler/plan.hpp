@@ -24,6 +24,10 @@ class Plan {
   // Schedules a program that optimize() has been through.
   Plan(Program program, const PortLayouts& layouts, const Backend& backend, const Target& target,
        bool force_large_partition);
+  // Of jobs that are scheduled already. Their steps are called on every execution, and never
+  // recorded for replay.
+  Plan(const Program& program, std::vector<Job> jobs, const PortLayouts& layouts,
+       const Backend& backend, const Target& target);
 
   kerf_kernel_kind kind() const { return kind_; }
   // Of the body, without its auxiliary steps.
@@ -67,6 +71,8 @@ class Plan {
     size_t bytes = 0;
   };
 
+  void arrange(const Program& program, std::vector<Job> jobs, const PortLayouts& layouts,
+               const Backend& backend, const Target& target);
   void place_ports_and_literals(const Program& program, const std::vector<Job>& jobs);
   void locate_ports_and_literals(std::byte* const* inputs, std::byte* const* outputs,
                                  std::byte** table) const;
@@ -80,6 +86,7 @@ class Plan {
   Sequence body_;
   size_t buffer_count_ = 0;
   bool table_in_scratch_ = false;
+  bool replays_ = true;
 
   kerf_kernel_kind kind_ = KERF_KERNEL_DUMMY;
   size_t step_count_ = 0;

@@ -63,7 +63,7 @@ class PartitionStage final : public Stage {
                                            const SymbolValues& /*symbols*/) const override {
     const Engine& engine = setting_.engine;
     const CompileRequest request{subgraph,           subgraph.inputs,
-                                 subgraph.outputs,   *engine.backend,
+                                 subgraph.outputs,   backend_for(*partition, engine),
                                  engine.device.kind, setting_.options.force_large_partition};
     // The process's cache would keep what the executable's limit has dropped.
     return std::make_unique<PlannedPartition>(

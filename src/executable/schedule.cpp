@@ -1,7 +1,6 @@
 #include "executable/schedule.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "compiler/memory_planner.hpp"
 #include "compiler/stages/stages.hpp"
@@ -184,7 +183,7 @@ std::unique_ptr<const Stage> make_stage(std::shared_ptr<const Partition> partiti
 std::vector<Partition> partitions_of(const Graph& graph, const Setting& setting, int nesting_limit,
                                      std::span<const BoundConstant> bound) {
   const ExecutableOptions& options = setting.options;
-  const std::array offers{&setting.engine.backend->offer()};
+  const std::vector<const Offer*> offers = offers_of(setting.engine);
   check_disabled_names(graph.pipeline, offers);
   if (options.force_large_partition) return partition(graph, offers, options.policy, nesting_limit);
   std::vector<uint64_t> constant_ids;

@@ -83,7 +83,7 @@ kerf_status kerf_partition_compile(const kerf_partition* partition, const kerf_e
     const std::vector<LogicalTensor> given_inputs = read_tensors(inputs, input_count, "inputs");
     const std::vector<LogicalTensor> given_outputs = read_tensors(outputs, output_count, "outputs");
     const CompileRequest request{subgraph,           given_inputs,
-                                 given_outputs,      *target.backend,
+                                 given_outputs,      backend_for(*partition->partition, target),
                                  target.device.kind, chosen.force_large_partition != 0};
     result = new kerf_compiled_partition(compile(request, compile_cache()), *partition->partition,
                                          target);

@@ -8,6 +8,8 @@
 #include "backend/cpu/cpu_backend.hpp"
 #include "backend/cpu/isa.hpp"
 #include "interface/boundary.hpp"
+#include "interface/outside/custom_op.hpp"
+#include "patterns/partitioner.hpp"
 #ifdef KERF_WITH_CUDA
 #include "backend/gpu/cuda/platform.hpp"
 #endif
@@ -93,12 +95,38 @@ const DeviceFacts& device_facts(const Device& device) {
 
 Engine open_device(const Device& device, const Allocator* allocator) {
   const Platform& platform = platform_with(device);
-  if (platform.open == nullptr) {
-    return {device, &cpu_backend(), allocator != nullptr ? *allocator : host_allocator()};
+  Engine engine{device, &cpu_backend(), allocator != nullptr ? *allocator : host_allocator()};
+  if (platform.open != nullptr) {
+    Accelerator& accelerator = platform.open(device.index, device.context);
+    DeviceMemory memory = accelerator.memory(allocator);
+    engine = {device, &accelerator.backend(), memory.allocator, &accelerator,
+              std::move(memory.lease)};
   }
-  Accelerator& accelerator = platform.open(device.index, device.context);
-  DeviceMemory memory = accelerator.memory(allocator);
-  return {device, &accelerator.backend(), memory.allocator, &accelerator, std::move(memory.lease)};
+  engine.custom_kernels = &custom_kernels_for(engine);
+  return engine;
+}
+
+std::vector<const Backend*> backends_of(const Engine& engine) {
+  std::vector<const Backend*> backends;
+  backends.reserve(engine.attached.size() + 2);
+  for (const auto& backend : engine.attached) backends.push_back(backend.get());
+  backends.push_back(engine.backend);
+  backends.push_back(engine.custom_kernels);
+  return backends;
+}
+
+std::vector<const Offer*> offers_of(const Engine& engine) {
+  std::vector<const Offer*> offers;
+  for (const Backend* backend : backends_of(engine)) offers.push_back(&backend->offer());
+  return offers;
+}
+
+const Backend& backend_for(const Partition& partition, const Engine& engine) {
+  for (const Backend* backend : backends_of(engine)) {
+    if (backend->offer().backend == partition.backend) return *backend;
+  }
+  fail(KERF_INVALID_ARGUMENT, "the partition of ", partition.subgraph.ops.front(),
+       " was cut for the back end ", partition.backend, ", which is not attached to this engine");
 }
 
 }  // namespace kerf::impl

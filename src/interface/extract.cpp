@@ -39,10 +39,10 @@ kerf_status kerf_graph_extract_partition(const kerf_graph* graph, const kerf_eng
     const Engine& target = required(engine, "engine").engine;
     kerf_partition*& created = required(result, "result");
     Subgraph subgraph = extracted(graph, op_ids, op_count, options);
-    const Offer* offer = &target.backend->offer();
-    check_disabled_names(subgraph.pipeline, {&offer, 1});
+    const std::vector<const Offer*> offers = offers_of(target);
+    check_disabled_names(subgraph.pipeline, offers);
     created = new kerf_partition(
-        std::make_shared<const Partition>(partition_of_subgraph(std::move(subgraph), *offer)),
+        std::make_shared<const Partition>(partition_of_subgraph(std::move(subgraph), offers)),
         target.device.kind);
   });
 }

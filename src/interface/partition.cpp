@@ -1,7 +1,6 @@
 #include "interface/partition.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "compiler/stages/stages.hpp"
 #include "interface/boundary.hpp"
@@ -14,13 +13,6 @@ struct kerf_partition_list {
   std::vector<std::shared_ptr<const Partition>> partitions;
   kerf_engine_kind engine_kind;
 };
-
-namespace {
-
-// In priority order.
-std::array<const Offer*, 1> offers_of(const Engine& engine) { return {&engine.backend->offer()}; }
-
-}  // namespace
 
 int kerf::impl::read_nesting_limit(int32_t given) {
   if (given < KERF_NO_NESTING) fail(KERF_INVALID_ARGUMENT, given, " is not a nesting limit");

@@ -16,12 +16,14 @@ namespace {
 // Never destroyed, because the caller keeps pointers to the strings.
 const std::vector<PassFacts>& passes_of(const kerf_engine* engine) {
   static std::mutex mutex;
-  static auto* const lists = new std::map<const Offer*, std::vector<PassFacts>>;
-  const Offer* offer = &required(engine, "engine").engine.backend->offer();
+  static auto* const lists = new std::map<std::string, std::vector<PassFacts>>;
+  std::vector<PassFacts> list = list_passes(offers_of(required(engine, "engine").engine));
+  std::string key;
+  for (const PassFacts& pass : list) {
+    key += concat(pass.name, "\n", pass.description, "\n", name_of(pass.stage), pass.is_pattern);
+  }
   const std::scoped_lock lock(mutex);
-  std::vector<PassFacts>& list = (*lists)[offer];
-  if (list.empty()) list = list_passes({&offer, 1});
-  return list;
+  return lists->try_emplace(std::move(key), std::move(list)).first->second;
 }
 
 }  // namespace

@@ -113,7 +113,7 @@ void check_and_complete(const OpDef& def, Op& op) {
       has_symbolic_attributes(op) ? std::optional(with_sample_sizes(op)) : std::nullopt;
   if (def.check != nullptr) def.check(sample ? *sample : op);
   if (def.fusion_class == FusionClass::control) return complete_control_flow(op);
-  check_output_types_follow(def, op);
+  if (def.fusion_class != FusionClass::custom) check_output_types_follow(def, op);
 }
 
 // A file repeats a tensor's shape at each use, and oneDNN's tools go by the producer's alone, so
@@ -137,6 +137,7 @@ void drop_stale_shapes(std::vector<Op>& ops) {
 
 // Early files of oneDNN say Backprop for Backward, and Filters for Weights.
 void rename_old_kind(std::string& kind) {
+  if (find_op_def(kind) != nullptr) return;
   for (const auto& [old_word, word] :
        {std::pair<std::string_view, const char*>{"Backprop", "Backward"}, {"Filters", "Weights"}}) {
     if (const size_t at = kind.find(old_word); at != std::string::npos) {

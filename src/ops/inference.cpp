@@ -57,6 +57,10 @@ DataType natural_type(const PortDef& port, const LogicalTensor& output, Inputs i
 
 void apply_shape_rule(const OpDef& def, const OpSpec& op, Inputs inputs,
                       std::span<LogicalTensor> outputs) {
+  if (def.infer) {
+    if (!has_symbolic_attributes(op)) def.infer(op, inputs, outputs);
+    return;
+  }
   ShapeContext context(def, op.attrs, inputs, outputs);
   if (!has_symbolic_attributes(op)) return def.shape(context);
   for (size_t i = 0; i < outputs.size(); ++i) context.set(i, outline_of_outputs(op, inputs));
@@ -78,6 +82,7 @@ void apply_without_symbols(const OpDef& def, const OpSpec& op, Inputs inputs,
     for (int axis = 0; axis < outputs[i].rank(); ++axis) {
       if (is_symbolic(outputs[i].dims[axis])) plain[i].dims[axis] = kUnknownDim;
     }
+    outputs[i].type = plain[i].type;
     merge_dims(outputs[i], plain[i], KERF_INVALID_SHAPE);
   }
 }
@@ -96,7 +101,9 @@ void infer_outputs(const OpSpec& op, Inputs inputs, std::span<LogicalTensor> out
     if (outputs[i].type == DataType::unknown) outputs[i].type = natural;
     check_type(def, port, outputs[i], inputs);
   }
-  if (def.shape == nullptr || !std::ranges::all_of(inputs, &LogicalTensor::has_rank)) return;
+  if ((def.shape == nullptr && !def.infer) ||
+      !std::ranges::all_of(inputs, &LogicalTensor::has_rank))
+    return;
   const bool symbolic =
       std::ranges::any_of(inputs, [](const LogicalTensor* it) { return any_symbolic(it->dims); }) ||
       std::ranges::any_of(outputs, [](const LogicalTensor& it) { return any_symbolic(it.dims); });

@@ -5,6 +5,7 @@
 
 #include "ops/inference.hpp"
 #include "ops/op_context.hpp"
+#include "ops/specialize.hpp"
 #include "ops/state.hpp"
 #include "ops/subgraph.hpp"
 #include "ops/symbols.hpp"
@@ -70,6 +71,15 @@ class SubgraphLowering {
  public:
   explicit SubgraphLowering(Program& program) : program_(program), builder_(program) {}
 
+  void add_ports(Lowered& given, const Subgraph& declared) {
+    for (int port = 0; port < std::ssize(declared.inputs); ++port) {
+      add_input(port, given.inputs[port], declared.inputs[port]);
+    }
+    for (int port = 0; port < std::ssize(declared.outputs); ++port) {
+      expect_output(given.outputs[port], declared.outputs[port]);
+    }
+  }
+
   void add_input(int port, LogicalTensor& given, const LogicalTensor& declared) {
     if (!given.is_complete()) {
       fail(given.has_dims() ? KERF_INVALID_DATA_TYPE : KERF_INVALID_SHAPE, "the input ", given,
@@ -95,13 +105,48 @@ class SubgraphLowering {
     if (def.fusion_class == FusionClass::end) return;
     if (def.fusion_class == FusionClass::assign) return add_write(op, position);
     if (def.lower == nullptr) fail(KERF_UNSUPPORTED, "only the caller can run it");
-    std::vector<const LogicalTensor*> inputs;
+    const std::vector<LogicalTensor> outputs = inferred_outputs(op);
     std::vector<View> views;
-    for (const LogicalTensor& input : op.inputs) {
-      const Value& value = values_.at(input.id);
-      inputs.push_back(&value.facts);
-      views.push_back(value.view);
+    for (const LogicalTensor& input : op.inputs) views.push_back(values_.at(input.id).view);
+    Lowering lowering{builder_, op.attrs, std::move(views), outputs};
+    def.lower(lowering);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const View& result = lowering.results.at(i);
+      if (result.dims != outputs[i].dims || result.type != outputs[i].type) {
+        fail(KERF_INTERNAL_ERROR, "its lowering gives ", result, " for ", outputs[i]);
+      }
+      values_[outputs[i].id] = {outputs[i], result};
     }
+  }
+
+  void add_output(int port, LogicalTensor& tensor) {
+    const Value& value = values_.at(tensor.id);
+    tensor = value.facts;
+    if (share_write(port, tensor)) return;
+    builder_.output(port, value.view, settle_output(tensor, memory_order(value.view)));
+  }
+
+  // These two stand in for add_op and add_output where nothing is lowered.
+  void complete_op(Op& op) {
+    op.outputs = inferred_outputs(op);
+    for (LogicalTensor& input : op.inputs) input = values_.at(input.id).facts;
+    for (const LogicalTensor& output : op.outputs) values_[output.id] = {output};
+  }
+  void complete_output(LogicalTensor& tensor) const {
+    tensor = values_.at(tensor.id).facts;
+    settle_output(tensor, identity_order(tensor.rank()));
+  }
+
+ private:
+  struct Value {
+    LogicalTensor facts;
+    View view;
+  };
+
+  std::vector<LogicalTensor> inferred_outputs(const Op& op) const {
+    std::vector<const LogicalTensor*> inputs;
+    inputs.reserve(op.inputs.size());
+    for (const LogicalTensor& input : op.inputs) inputs.push_back(&values_.at(input.id).facts);
     std::vector<LogicalTensor> outputs = op.outputs;
     for (LogicalTensor& output : outputs) {
       const auto given = values_.find(output.id);
@@ -119,34 +164,16 @@ class SubgraphLowering {
       fail(KERF_INVALID_SHAPE, "the dims of ", output,
            " do not follow from the inputs' dims and the attributes, so they must be declared");
     }
-
-    Lowering lowering{builder_, op.attrs, std::move(views), outputs};
-    def.lower(lowering);
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      const View& result = lowering.results.at(i);
-      if (result.dims != outputs[i].dims || result.type != outputs[i].type) {
-        fail(KERF_INTERNAL_ERROR, "its lowering gives ", result, " for ", outputs[i]);
-      }
-      values_[outputs[i].id] = {outputs[i], result};
-    }
+    return outputs;
   }
 
-  void add_output(int port, LogicalTensor& tensor) {
-    const Value& value = values_.at(tensor.id);
-    tensor = value.facts;
-    if (share_write(port, tensor)) return;
-    const Dims strides = settle_layout(tensor, memory_order(value.view));
+  static Dims settle_output(LogicalTensor& tensor, const Dims& order_if_any) {
+    Dims strides = settle_layout(tensor, order_if_any);
     if (!has_distinct_elements(make_view(kNoBuffer, tensor.type, tensor.dims, strides))) {
       fail(KERF_INVALID_SHAPE, "the strides of the output ", tensor, " make its elements overlap");
     }
-    builder_.output(port, value.view, strides);
+    return strides;
   }
-
- private:
-  struct Value {
-    LogicalTensor facts;
-    View view;
-  };
 
   void add_write(const Op& op, int32_t position) {
     const Value& target = values_.at(op.inputs[0].id);
@@ -191,6 +218,14 @@ class SubgraphLowering {
   std::unordered_map<uint64_t, Value> values_;
 };
 
+Lowered with_ports(const Subgraph& source, std::span<const LogicalTensor> inputs,
+                   std::span<const LogicalTensor> outputs) {
+  Lowered lowered{.program = {.math = source.math}};
+  lowered.inputs = match_ports(source.inputs, inputs, "input");
+  lowered.outputs = match_ports(source.outputs, outputs, "output");
+  return lowered;
+}
+
 // The symbols take their values from the dims that the ports were given.
 Subgraph without_symbols(Subgraph subgraph, Lowered& lowered) {
   SymbolValues values;
@@ -211,19 +246,12 @@ Subgraph without_symbols(Subgraph subgraph, Lowered& lowered) {
 
 Lowered lower(const Subgraph& source, std::span<const LogicalTensor> inputs,
               std::span<const LogicalTensor> outputs) {
-  Lowered lowered{.program = {.math = source.math}};
-  lowered.inputs = match_ports(source.inputs, inputs, "input");
-  lowered.outputs = match_ports(source.outputs, outputs, "output");
+  Lowered lowered = with_ports(source, inputs, outputs);
   const std::optional<Subgraph> concrete =
       has_symbols(source) ? std::optional(without_symbols(source, lowered)) : std::nullopt;
   const Subgraph& subgraph = concrete ? *concrete : source;
   SubgraphLowering lowering(lowered.program);
-  for (int port = 0; port < std::ssize(subgraph.inputs); ++port) {
-    lowering.add_input(port, lowered.inputs[port], subgraph.inputs[port]);
-  }
-  for (int port = 0; port < std::ssize(subgraph.outputs); ++port) {
-    lowering.expect_output(lowered.outputs[port], subgraph.outputs[port]);
-  }
+  lowering.add_ports(lowered, subgraph);
   std::vector<Node>& nodes = lowered.program.nodes;
   size_t credited = 0;
   const auto credit_new_nodes = [&](int32_t op) {
@@ -241,6 +269,19 @@ Lowered lower(const Subgraph& source, std::span<const LogicalTensor> inputs,
     credit_new_nodes(producers.at(lowered.outputs[port].id));
   }
   return lowered;
+}
+
+Subgraph specialize(const Subgraph& source, std::span<const LogicalTensor> inputs,
+                    std::span<const LogicalTensor> outputs) {
+  Lowered ports = with_ports(source, inputs, outputs);
+  Subgraph subgraph = has_symbols(source) ? without_symbols(source, ports) : source;
+  SubgraphLowering lowering(ports.program);
+  lowering.add_ports(ports, subgraph);
+  for (Op& op : subgraph.ops) with_context([&] { lowering.complete_op(op); }, op);
+  for (LogicalTensor& output : ports.outputs) lowering.complete_output(output);
+  subgraph.inputs = std::move(ports.inputs);
+  subgraph.outputs = std::move(ports.outputs);
+  return subgraph;
 }
 
 }  // namespace kerf::impl

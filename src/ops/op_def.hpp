@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -31,6 +32,7 @@ enum class FusionClass : uint8_t {
   indexing,   // Gather*, Scatter*
   attention,
   assign,
+  custom,    // registered by the user; it has no lowering
   control,   // If and While, which an executable runs
   wildcard,  // has no lowering
   end,       // computes nothing
@@ -86,10 +88,16 @@ struct OpDef {
   void (*shape)(ShapeContext& op) = nullptr;
   void (*lower)(Lowering& op) = nullptr;
   std::vector<std::string_view> graphs;  // the names of the nested graphs that it needs
+  // Of a custom op, in place of `shape`. It gives the outputs' types too.
+  std::function<void(const OpSpec& op, std::span<const LogicalTensor* const> inputs,
+                     std::span<LogicalTensor> outputs)>
+      infer;
 };
 
-// Sorted by kind.
+// Kerf's own, sorted by kind.
 std::span<const OpDef> all_op_defs();
+// Adds a custom op of a new kind to the process. It must never be destroyed.
+void add_op_def(const OpDef& def);
 const OpDef* find_op_def(std::string_view kind);
 // Throws KERF_INVALID_OP, naming the op, if its kind is unknown.
 const OpDef& def_of(const OpSpec& op);

@@ -15,8 +15,14 @@ constexpr auto kSizeAttributes =
     std::to_array<std::string_view>({"shape", "starts", "ends", "sizes", "k", "start", "step",
                                      "integer_value", "src_shape", "dst_shape", "weights_shape"});
 
+// Kerf does not know what these ops' integers mean.
+bool takes_any_sizes(const OpSpec& op) {
+  const FusionClass fusion_class = def_of(op).fusion_class;
+  return fusion_class == FusionClass::wildcard || fusion_class == FusionClass::custom;
+}
+
 bool is_size_attribute(const OpSpec& op, std::string_view name) {
-  return op.kind == "Wildcard" || (op.kind == "Pad" && name.starts_with("pads_")) ||
+  return takes_any_sizes(op) || (op.kind == "Pad" && name.starts_with("pads_")) ||
          std::ranges::find(kSizeAttributes, name) != kSizeAttributes.end();
 }
 
@@ -69,7 +75,7 @@ void substitute(Op& op, const SymbolValues& values) {
       fail(KERF_INVALID_SHAPE, "the attribute '", name, "' needs the symbol ",
            first_without_value(size, values), ", which no input's dims tell; give its value");
     }
-    if (*value < 0 && op.kind != "Wildcard" && holds_extents(name)) {
+    if (*value < 0 && !takes_any_sizes(op) && holds_extents(name)) {
       fail(KERF_INVALID_SHAPE, "the size ", symbolic_text(size), " in the attribute '", name,
            "' is ", *value);
     }

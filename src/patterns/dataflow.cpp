@@ -7,28 +7,33 @@ namespace kerf::impl {
 namespace {
 
 constexpr ClassSet kKeepsValues{FusionClass::view, FusionClass::cast};
-constexpr ClassSet kNeverCompiled{FusionClass::control, FusionClass::wildcard};
 constexpr ClassSet kReadsQuantized{FusionClass::matmul, FusionClass::convolution,
                                    FusionClass::pool};
 
 bool takes(const Dataflow& flow, int offer, const Vertex& vertex) {
-  if (kNeverCompiled.has(vertex.fusion_class)) return false;
-  const auto& declines = flow.offers[offer]->declines;
-  return !declines || declines(flow.graph, flow.graph.op(vertex.op)).empty();
+  return takes_op(*flow.offers[offer], flow.graph, vertex.op);
+}
+
+int offer_of(const Dataflow& flow, OpIndex op) {
+  if (const Match* match = flow.claims.match_with(op)) return match->offer;
+  for (int offer = 0; offer < std::ssize(flow.offers); ++offer) {
+    if (takes(flow, offer, {.op = op})) return offer;
+  }
+  return kNone;
 }
 
 bool kerf_runs(const Dataflow& flow, OpIndex op, bool nests) {
-  const Vertex vertex{.op = op, .fusion_class = def_of(flow.graph.op(op)).fusion_class};
-  for (int offer = 0; offer < std::ssize(flow.offers); ++offer) {
-    if (takes(flow, offer, vertex)) return true;
-  }
-  return nests && vertex.fusion_class == FusionClass::control;
+  const int offer = offer_of(flow, op);
+  if (offer != kNone) return !flow.offers[offer]->is_outside;
+  return nests && def_of(flow.graph.op(op)).fusion_class == FusionClass::control;
 }
 
 void add_vertex(Dataflow& flow, OpIndex op, FusionClass fusion_class) {
   const int index = flow.size();
-  Vertex vertex{.op = op, .fusion_class = fusion_class};
-  for (const TensorIndex input : flow.graph.op(op).inputs) {
+  const Match* match = flow.claims.match_with(op);
+  if (match != nullptr && match->ops.front() != op) return;
+  Vertex vertex{.op = op, .fusion_class = fusion_class, .offer = offer_of(flow, op)};
+  for (const TensorIndex input : match != nullptr ? match->inputs : flow.graph.op(op).inputs) {
     const OpIndex source = flow.graph.tensor(input).producer;
     const int producer = source == kNoOp ? kNone : flow.vertex_of[source];
     vertex.producers.push_back(producer);
@@ -46,8 +51,10 @@ void add_vertex(Dataflow& flow, OpIndex op, FusionClass fusion_class) {
     vertex.awaited.push_back(reader);
   }
   vertex.dequantizes |= fusion_class == FusionClass::dequantize;
-  for (int offer = 0; offer < std::ssize(flow.offers) && vertex.offer == kNone; ++offer) {
-    if (takes(flow, offer, vertex)) vertex.offer = offer;
+  if (match != nullptr) {
+    vertex.claim = match->claim;
+    vertex.dequantizes = false;
+    for (const OpIndex member : match->ops) flow.vertex_of[member] = index;
   }
   flow.vertex_of[op] = index;
   flow.vertices.push_back(std::move(vertex));
@@ -82,7 +89,7 @@ void keep_dequantization_with_anchors(Dataflow& flow) {
   std::vector<bool> wants_it(flow.size());
   for (int index = flow.size() - 1; index >= 0; --index) {
     Vertex& vertex = flow.vertices[index];
-    if (vertex.offer == kNone) continue;
+    if (flow.stays_alone(index)) continue;
     wants_it[index] = kReadsQuantized.has(vertex.fusion_class);
     if (!vertex.dequantizes) continue;
     const auto reader = std::ranges::find_if(vertex.consumers, [&](int consumer) {
@@ -96,9 +103,11 @@ void keep_dequantization_with_anchors(Dataflow& flow) {
 
 }  // namespace
 
-Dataflow::Dataflow(const Graph& whole, std::span<const Offer* const> offered, bool nests)
+Dataflow::Dataflow(const Graph& whole, std::span<const Offer* const> offered, bool nests,
+                   bool singly)
     : graph(whole),
       offers(offered),
+      claims(whole, offered, singly),
       state(plan_state(whole, [&](OpIndex op) { return kerf_runs(*this, op, nests); })),
       order(state.order),
       vertex_of(whole.op_count(), kNone) {
@@ -126,6 +135,11 @@ std::vector<Edge> Dataflow::edges() const {
   return result;
 }
 
+bool Dataflow::stays_alone(int vertex) const {
+  const Vertex& it = vertices[vertex];
+  return it.offer == kNone || it.claim != nullptr || !offers[it.offer]->merges_ops;
+}
+
 std::string Dataflow::refusal(int vertex) const {
   const GraphOp& op = graph.op(vertices[vertex].op);
   if (vertices[vertex].fusion_class == FusionClass::wildcard) {
@@ -133,7 +147,12 @@ std::string Dataflow::refusal(int vertex) const {
   }
   std::string text = concat("no back end takes ", op);
   for (const Offer* offer : offers) {
-    text += concat("; ", offer->backend, ": ", offer->declines(graph, op));
+    // The kernels of custom ops have nothing to say about other ops.
+    if (!offer->merges_ops && vertices[vertex].fusion_class != FusionClass::custom) continue;
+    text += concat("; ", offer->backend, ": ", why_declined(*offer, graph, vertices[vertex].op));
+  }
+  if (const std::string why = claims.why_declined(vertices[vertex].op); !why.empty()) {
+    text += "; " + why;
   }
   return text;
 }

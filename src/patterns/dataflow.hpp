@@ -21,21 +21,29 @@ struct Vertex {
   std::vector<int> producers;  // of each input port; kNone for a graph input
   std::vector<int> awaited;    // those that read memory which this one overwrites, each once
   std::vector<int> consumers;  // that read its results or await it; each once, ascending
+  // Of a match of one of its offer's claims. It then stands for all those ops: `op` is the last,
+  // and `producers` are those of the match's inputs.
+  const Claim* claim = nullptr;
 };
 
 // An End op shares the vertex of the op that it goes with, and has its own only if there is none.
 // So does an Assign with its host.
 struct Dataflow {
-  // `nests` says whether the graphs of its control flow ops are partitioned too.
-  Dataflow(const Graph& whole, std::span<const Offer* const> offered, bool nests = true);
+  // `nests` says whether the graphs of its control flow ops are partitioned too. With `singly`,
+  // only claims of one op match.
+  Dataflow(const Graph& whole, std::span<const Offer* const> offered, bool nests = true,
+           bool singly = false);
 
   int size() const { return static_cast<int>(vertices.size()); }
   std::vector<Edge> edges() const;
+  // Whether it shares a partition with no other vertex.
+  bool stays_alone(int vertex) const;
   // Why no offer takes this vertex.
   std::string refusal(int vertex) const;
 
   const Graph& graph;
   std::span<const Offer* const> offers;
+  Claims claims;
   StatePlan state;
   const std::vector<OpIndex>& order;  // of all ops
   std::vector<int> vertex_of;         // by op

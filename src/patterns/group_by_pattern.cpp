@@ -12,6 +12,10 @@ bool is_enabled(const Dataflow& flow, const Pattern& pattern) {
   return flow.graph.pipeline.allows(pattern.name);
 }
 
+std::string_view name_without_pattern(const Vertex& vertex) {
+  return vertex.claim != nullptr ? vertex.claim->name : kSingleOpName;
+}
+
 // Each pass visits every vertex and edge a bounded number of times.
 class PatternGrouper {
  public:
@@ -36,7 +40,9 @@ class PatternGrouper {
     std::vector<Group> groups;
     for (std::vector<int>& vertices : clusters_.groups()) {
       const Pattern* owner = owners_[vertices.front()];
-      groups.push_back({std::move(vertices), owner != nullptr ? owner->name : kSingleOpName});
+      const std::string_view name =
+          owner != nullptr ? owner->name : name_without_pattern(at(vertices.front()));
+      groups.push_back({std::move(vertices), name});
     }
     return groups;
   }
@@ -151,7 +157,7 @@ std::string_view name_alone(const Dataflow& flow, int vertex) {
   for (const Pattern& pattern : flow.offers[offer]->patterns) {
     if (is_enabled(flow, pattern) && matches_alone(flow, pattern, vertex)) return pattern.name;
   }
-  return kSingleOpName;
+  return name_without_pattern(flow.vertices[vertex]);
 }
 
 std::vector<Group> group_by_pattern(const Dataflow& flow) { return PatternGrouper(flow).run(); }

@@ -30,9 +30,9 @@ class Peeler {
       const auto ready =
           std::ranges::find_if(ready_, [](const auto& each) { return !each.empty(); });
       if (ready == ready_.end()) break;
-      const bool supported = ready != ready_.begin();
+      const bool merges = ready != ready_.begin();
       std::vector<int>& region = regions.emplace_back();
-      while (!ready->empty() && (supported || region.empty())) {
+      while (!ready->empty() && (merges || region.empty())) {
         region.push_back(ready->back());
         ready->pop_back();
         place(region.back());
@@ -44,7 +44,8 @@ class Peeler {
 
  private:
   void queue_if_ready(int vertex) {
-    if (unplaced_reads_[vertex] == 0) ready_[flow_.vertices[vertex].offer + 1].push_back(vertex);
+    if (unplaced_reads_[vertex] != 0) return;
+    ready_[flow_.stays_alone(vertex) ? 0 : flow_.vertices[vertex].offer + 1].push_back(vertex);
   }
 
   void place(int vertex) {
@@ -60,7 +61,7 @@ class Peeler {
 
   const Dataflow& flow_;
   std::vector<int> unplaced_reads_;
-  std::vector<std::vector<int>> ready_;  // the unsupported ops, then by offer
+  std::vector<std::vector<int>> ready_;  // the ops that stay alone, then by offer
 };
 
 // Where back ends take turns, peeling can part two regions that nothing separates. Trying
@@ -79,8 +80,8 @@ std::vector<Group> merge_neighbours(const Dataflow& flow,
   Clusters clusters(count, edges);
   std::vector<int> latest(flow.offers.size(), kNone);
   for (int region = 0; region < count; ++region) {
+    if (flow.stays_alone(regions[region].front())) continue;
     const int offer = flow.vertices[regions[region].front()].offer;
-    if (offer == kNone) continue;
     if (latest[offer] != kNone) clusters.try_merge(latest[offer], region);
     latest[offer] = region;
   }

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "patterns/claim.hpp"
 #include "patterns/pass.hpp"
 #include "patterns/pattern.hpp"
 
@@ -19,6 +21,19 @@ struct Offer {
   // Each runs after Kerf's own of its stage. One of the subgraph stage or the last gets only this
   // back end's ops; the others get the whole graph.
   std::vector<Pass> passes;
+
+  // The rest is for back ends from outside. Only they take custom ops, and they never take an
+  // Assign or an End by itself.
+  bool is_outside = false;
+  std::vector<Claim> claims;        // in priority order, and ahead of `declines`
+  bool merges_ops = true;           // if not, each op that it takes is a partition of its own
+  std::weak_ptr<const void> owner;  // of this offer
 };
+
+// Why the offer does not take the op by itself, or "" if it does.
+std::string why_declined(const Offer& offer, const Graph& graph, OpIndex op);
+inline bool takes_op(const Offer& offer, const Graph& graph, OpIndex op) {
+  return why_declined(offer, graph, op).empty();
+}
 
 }  // namespace kerf::impl

@@ -61,7 +61,7 @@ void partition_nested(Partition& result, std::span<const Offer* const> offers, P
 
 std::vector<Partition> partition(const Graph& graph, std::span<const Offer* const> offers,
                                  Policy policy, int nesting_limit) {
-  const Dataflow flow(graph, offers, nesting_limit > 0);
+  const Dataflow flow(graph, offers, nesting_limit > 0, policy == Policy::debug);
   const std::vector<Group> groups = group_under(policy, flow);
   const std::vector<std::vector<OpIndex>> ops = ops_by_group(flow, groups);
 
@@ -72,6 +72,7 @@ std::vector<Partition> partition(const Graph& graph, std::span<const Offer* cons
     const int first = groups[index].vertices.front();
     if (const int offer = flow.vertices[first].offer; offer != kNone) {
       result.offer = offers[offer];
+      result.owner = result.offer->owner.lock();
       result.backend = result.offer->backend;
       result.pattern = groups[index].name;
     } else if (flow.vertices[first].fusion_class == FusionClass::control) {
@@ -93,14 +94,20 @@ Partition partition_of_op(Op op, std::span<const Offer* const> offers) {
   return std::move(partition(graph, offers, Policy::debug).front());
 }
 
-Partition partition_of_subgraph(Subgraph subgraph, const Offer& offer) {
-  const Offer* const only = &offer;
-  std::vector<Partition> parts = partition(to_graph(subgraph), {&only, 1}, Policy::max);
+Partition partition_of_subgraph(Subgraph subgraph, std::span<const Offer* const> offers) {
+  const Graph graph = to_graph(subgraph);
+  std::vector<Partition> parts;
+  for (size_t index = 0; index < offers.size(); ++index) {
+    std::vector<Partition> tried = partition(graph, offers.subspan(index, 1), Policy::max);
+    const bool is_whole = tried.size() == 1 && tried.front().supported();
+    // Only an op that it does not take parts the regions of Kerf's own, so that has the reason.
+    if (is_whole || parts.empty() || !offers[index]->is_outside) parts = std::move(tried);
+    if (is_whole) break;
+  }
   if (parts.size() == 1) {
     parts.front().subgraph.outputs = std::move(subgraph.outputs);
     return std::move(parts.front());
   }
-  // With one back end, only an op that it does not take parts two regions.
   Partition result{.subgraph = std::move(subgraph)};
   for (const Partition& part : parts) {
     if (result.reason.empty()) result.reason = part.reason;

@@ -34,7 +34,8 @@ struct Partition {
   // For an If or a While within the nesting limit, the partitions of each of its graphs. That op
   // comes first, and is followed only by End and Assign ops. No back end takes it.
   std::vector<std::vector<Partition>> nested;
-  std::vector<State> states;  // one for each Assign
+  std::vector<State> states;          // one for each Assign
+  std::shared_ptr<const void> owner;  // of the offer, if that does not live as long as the process
 
   bool supported() const { return offer != nullptr; }
 };
@@ -49,7 +50,7 @@ std::vector<Partition> partition(const Graph& graph, std::span<const Offer* cons
 
 // Checks the op as add_op does. The math mode is strict.
 Partition partition_of_op(Op op, std::span<const Offer* const> offers);
-// All of it as one partition, which is unsupported unless the offer takes every op.
-Partition partition_of_subgraph(Subgraph subgraph, const Offer& offer);
+// All of it as one partition, which is unsupported unless one of the offers takes it whole.
+Partition partition_of_subgraph(Subgraph subgraph, std::span<const Offer* const> offers);
 
 }  // namespace kerf::impl

@@ -19,8 +19,8 @@ struct Pass {
   std::string name;  // by which users switch it off
   kerf_stage stage = KERF_STAGE_ORIGINAL;
   std::string description;
-  // At every stage but the last. It keeps the outputs, reads no other inputs, leaves the ops in an
-  // order that can be run, and says whether it changed anything.
+  // At every stage but the last of Kerf's own back ends. It keeps the outputs, reads no other
+  // inputs, leaves the ops in an order that can be run, and says whether it changed anything.
   std::function<bool(Subgraph& subgraph, const NewId& new_id)> rewrite_ops;
   // At the last stage, under the rules of compiler/passes/passes.hpp.
   std::function<void(Program& program)> rewrite_program;

@@ -104,7 +104,7 @@ StoredCache write_cache(const Executable& executable,
 }
 
 std::shared_ptr<const void> adopt_cache(const StoredCache& cache, const Container& container,
-                                        const Backend& backend) {
+                                        const Engine& engine) {
   const CacheIndex index = parse_cache_index(text_in(container.piece(cache.index)));
   std::vector<ReadyConstants> ready;
   for (const auto& [recipe, sources, data] : index.results) {
@@ -117,7 +117,7 @@ std::shared_ptr<const void> adopt_cache(const StoredCache& cache, const Containe
   for (const auto& [key, data] : index.binaries) {
     binaries->by_key.emplace(text_in(container.piece(key)), text_in(container.piece(data)));
   }
-  backend.import_binaries(binaries);
+  for (const Backend* backend : backends_of(engine)) backend->import_binaries(binaries);
   using Both = std::pair<std::shared_ptr<const void>, std::shared_ptr<const void>>;
   return std::make_shared<Both>(binaries, constant_store().lend(ready, container.owner()));
 }

@@ -20,6 +20,6 @@ StoredCache write_cache(const Executable& executable,
 
 // The back end's plans use the cache for as long as the result lives. The fingerprints are equal.
 std::shared_ptr<const void> adopt_cache(const StoredCache& cache, const Container& container,
-                                        const Backend& backend);
+                                        const Engine& engine);
 
 }  // namespace kerf::impl::saved

@@ -1,7 +1,7 @@
 // The C API of saved models.
 #include "executable/handle.hpp"
 
-#include <kerf/c/saved.h>
+#include <kerf/backend.h>
 
 #include "interface/boundary.hpp"
 #include "interface/graph.hpp"
@@ -109,6 +109,23 @@ kerf_status kerf_saved_model_get_info(const kerf_saved_model* model, kerf_saved_
                       .constant_count = model->constants.size(),
                       .constants = model->constants.data(),
                       .constant_data = model->constant_data.data()});
+  });
+}
+
+kerf_status kerf_saved_model_get_backend_count(const kerf_saved_model* model, size_t* count) {
+  return guarded([&] {
+    required(count, "count") = required(model, "model").model.manifest().backends.size();
+  });
+}
+
+kerf_status kerf_saved_model_get_backend_info(const kerf_saved_model* model, size_t index,
+                                              kerf_backend_info* info) {
+  return guarded([&] {
+    const std::vector<StoredBackend>& all = required(model, "model").model.manifest().backends;
+    if (index >= all.size()) {
+      fail(KERF_INVALID_ARGUMENT, "there is no back end ", index, " among ", all.size());
+    }
+    write_info(info, {.name = all[index].name.c_str(), .version = all[index].version.c_str()});
   });
 }
 

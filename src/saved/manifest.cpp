@@ -96,6 +96,10 @@ StoredCache read_cache(const Json& object) {
   return {member(object, "fingerprint", read_string), member(object, "index", read_extent)};
 }
 
+StoredBackend read_backend(const Json& object) {
+  return {member(object, "name", read_string), member(object, "version", read_string)};
+}
+
 StoredResults read_results(const Json& object) {
   return {member(object, "recipe", read_extent), member(object, "sources", read_list<read_id>),
           member(object, "data", read_extent)};
@@ -114,16 +118,21 @@ std::string to_json(const Manifest& manifest) {
   const auto cache = [](const StoredCache& each) {
     return Json{{"fingerprint", each.fingerprint}, {"index", written(each.index)}};
   };
-  const Json root{{"saved_by", manifest.saved_by},
-                  {"engine", kEngines.at(manifest.engine_kind)},
-                  {"graph", written(manifest.graph)},
-                  {"options", written(manifest.options)},
-                  {"constants", written_list(manifest.constants, constant)},
-                  {"caches", written_list(manifest.caches, cache)}};
+  const auto backend = [](const StoredBackend& each) {
+    return Json{{"name", each.name}, {"version", each.version}};
+  };
+  Json root{{"saved_by", manifest.saved_by},
+            {"engine", kEngines.at(manifest.engine_kind)},
+            {"graph", written(manifest.graph)},
+            {"options", written(manifest.options)},
+            {"constants", written_list(manifest.constants, constant)},
+            {"caches", written_list(manifest.caches, cache)}};
+  if (!manifest.backends.empty()) root["backends"] = written_list(manifest.backends, backend);
   try {
     return root.dump();
   } catch (const Json::type_error&) {
-    fail(KERF_INVALID_ARGUMENT, "the name of a tap or a symbol is not UTF-8");
+    fail(KERF_INVALID_ARGUMENT,
+         "a tap's or a symbol's name, or a back end's version, is not UTF-8");
   }
 }
 
@@ -142,12 +151,14 @@ std::string to_json(const CacheIndex& index) {
 
 Manifest parse_manifest(std::string_view text) {
   const Json root = parse(text);
-  return {member(root, "saved_by", read_string),
-          member(root, "engine", read_name<kEngines, kerf_engine_kind>),
-          member(root, "graph", read_extent),
-          member(root, "options", read_options),
-          member(root, "constants", read_list<read_constant>),
-          member(root, "caches", read_list<read_cache>)};
+  Manifest manifest{member(root, "saved_by", read_string),
+                    member(root, "engine", read_name<kEngines, kerf_engine_kind>),
+                    member(root, "graph", read_extent),
+                    member(root, "options", read_options),
+                    member(root, "constants", read_list<read_constant>),
+                    member(root, "caches", read_list<read_cache>)};
+  optional_member(root, "backends", read_list<read_backend>, manifest.backends);
+  return manifest;
 }
 
 CacheIndex parse_cache_index(std::string_view text) {

@@ -38,13 +38,19 @@ struct CacheIndex {
   std::vector<StoredBinary> binaries;
 };
 
+struct StoredBackend {
+  std::string name;
+  std::string version;
+};
+
 struct Manifest {
   std::string saved_by;
   kerf_engine_kind engine_kind = KERF_ENGINE_CPU;
   Extent graph;
   ExecutableOptions options;  // without constants and callbacks
   std::vector<StoredConstant> constants;
-  std::vector<StoredCache> caches;  // one for each engine
+  std::vector<StoredCache> caches;      // one for each engine
+  std::vector<StoredBackend> backends;  // that were attached
 };
 
 std::string to_json(const Manifest& manifest);

@@ -46,6 +46,9 @@ void save(const Executable& executable, bool with_cache, Sink& sink) {
     const auto size = static_cast<uint64_t>(byte_size(constant.logical));
     manifest.constants.push_back({constant.logical, {pieces.at(constant.data).offset, size}});
   }
+  for (const auto& backend : executable.engine().attached) {
+    manifest.backends.push_back({std::string(backend->name()), backend->fingerprint()});
+  }
   if (with_cache) manifest.caches.push_back(write_cache(executable, pieces, writer));
   writer.finish(to_json(manifest));
 }
@@ -76,8 +79,7 @@ const StoredCache* Model::cache_for(const Engine& engine) const {
 
 Graph Model::graph_for(const Engine& engine) const {
   Graph graph = graph_;
-  const Offer* offer = &engine.backend->offer();
-  const std::vector<PassFacts> passes = list_passes({&offer, 1});
+  const std::vector<PassFacts> passes = list_passes(offers_of(engine));
   // The pass may be another engine's, or gone since.
   std::erase_if(graph.pipeline.disabled, [&](const std::string& name) {
     return std::ranges::count(passes, name, &PassFacts::name) == 0;
@@ -99,7 +101,7 @@ ExecutableOptions Model::options_for(const Engine& engine) const {
     constant = {tensor, copy.data, copy.owner};
   }
   if (const StoredCache* cache = cache_for(engine)) {
-    options.saved_cache = adopt_cache(*cache, container_, *engine.backend);
+    options.saved_cache = adopt_cache(*cache, container_, engine);
   }
   return options;
 }

@@ -19,6 +19,9 @@ class Device : public Accelerator, private Backend {
  public:
   const Backend& backend() const final { return *this; }
   DeviceMemory memory(const Allocator* callers) final;
+  void after_queued_work(std::function<void()> release) final {
+    reclaimer_.retire({std::move(release)});
+  }
 
   const DeviceTraits& traits() const { return traits_; }
   Reclaimer& reclaimer() { return reclaimer_; }

@@ -87,12 +87,16 @@ void move_constant_ops_to_readers(const Subgraph& whole, std::vector<Partition>&
   const ConstantOps constant_ops = find_constant_ops(whole, {});
   if (constant_ops.empty() || partitions.size() == 1) return;
   Ids read_later = ids_of(whole.outputs);
+  const auto is_spare = [&](const LogicalTensor& output) {
+    return constant_ops.contains(output.id) && !read_later.contains(output.id);
+  };
   for (auto part = partitions.rbegin(); part != partitions.rend(); ++part) {
     Subgraph& subgraph = part->subgraph;
-    if (part->supported()) {
-      std::erase_if(subgraph.outputs, [&](const LogicalTensor& output) {
-        return constant_ops.contains(output.id) && !read_later.contains(output.id);
-      });
+    if (part->supported() && part->offer->is_outside) {
+      // It takes only the ops that it was cut with.
+      if (std::ranges::all_of(subgraph.outputs, is_spare)) subgraph = {};
+    } else if (part->supported()) {
+      std::erase_if(subgraph.outputs, is_spare);
       copy_producers(whole, constant_ops, subgraph);
       remove_dead_ops(subgraph);
       collect_inputs(subgraph);

@@ -45,6 +45,12 @@ class StageRunner {
     return changed_;
   }
 
+  void run_before_build() {
+    for (const Offer* offer : offers_) {
+      if (run_hooks(*offer, KERF_STAGE_BEFORE_BUILD, whole_)) remove_dead_ops(whole_);
+    }
+  }
+
  private:
   bool run_own(const OpPass& pass) { return whole_.pipeline.allows(pass.name) && pass.run(whole_); }
 
@@ -90,6 +96,11 @@ class StageRunner {
     for (const LogicalTensor& input : checked.inputs) {
       if (std::ranges::count(subgraph.inputs, input.id, &LogicalTensor::id) != 0) continue;
       fail(KERF_INVALID_GRAPH, "no op produces ", input, ", and it is not an input");
+    }
+    for (LogicalTensor output : subgraph.outputs) {
+      const LogicalTensor& made = graph.tensor(graph.tensor_with_id(output.id)).facts;
+      merge_type(output, made, KERF_INVALID_DATA_TYPE);
+      merge_dims(output, made, KERF_INVALID_SHAPE);
     }
     subgraph.ops = std::move(checked.ops);
   }
@@ -145,6 +156,12 @@ bool optimize_ops(Subgraph& whole, Offers offers) {
   return changed;
 }
 
+void run_last_op_passes(Subgraph& partition, const Offer& offer) {
+  const Offer* const only = &offer;
+  StageRunner(partition, {&only, 1}).run_before_build();
+  dump_ops(partition, KERF_STAGE_BEFORE_BUILD, offer.backend);
+}
+
 std::vector<Partition> optimize_and_partition(const Graph& graph,
                                               std::span<const uint64_t> constant_ids, Offers offers,
                                               Policy policy, int nesting_limit) {
@@ -182,9 +199,10 @@ std::vector<PassFacts> list_passes(Offers offers) {
   }
   add(last_pass().name, last_pass().description, KERF_STAGE_BEFORE_BUILD);
   for (const Offer* offer : offers) {
+    constexpr std::string_view kPurpose = "Groups the ops that match it into one partition.";
+    for (const Claim& claim : offer->claims) add(claim.name, kPurpose, KERF_STAGE_SUBGRAPH, true);
     for (const Pattern& pattern : offer->patterns) {
-      add(pattern.name, "Groups the ops that match it into one partition.", KERF_STAGE_SUBGRAPH,
-          true);
+      add(pattern.name, kPurpose, KERF_STAGE_SUBGRAPH, true);
     }
   }
   return all;

@@ -15,8 +15,11 @@ using Offers = std::span<const Offer* const>;
 // Says whether its ops changed.
 bool optimize_ops(Subgraph& whole, Offers offers);
 
-// The same for a graph, which it then partitions. The inputs `constant_ids` count as constants. Ops
-// may be gone or new, and one that works on constants may be in several partitions.
+// The last stage, for a back end from outside: it is given ops and not a program.
+void run_last_op_passes(Subgraph& partition, const Offer& offer);
+
+// As optimize_ops for a graph, which it then partitions. The inputs `constant_ids` count as
+// constants. Ops may be gone or new, and one that works on constants may be in several partitions.
 std::vector<Partition> optimize_and_partition(const Graph& graph,
                                               std::span<const uint64_t> constant_ids, Offers offers,
                                               Policy policy, int nesting_limit);

@@ -21,6 +21,11 @@ class Device final : public gpu::Device {
   std::unique_ptr<Queue> make_queue(const kerf_stream_options& options,
                                     const Allocator& allocator) override;
   std::unique_ptr<Event> make_event(bool timed) override;
+  void* native_context() const override { return context_; }
+  void call_aside(const std::function<void()>& call) const override {
+    const SideScope scope(context_);
+    call();
+  }
 
   void* allocate(size_t bytes) override;
   void deallocate(void* data) noexcept override;

@@ -154,6 +154,10 @@ std::unique_ptr<gpu::Module> Device::load(const std::string& binary) {
   return std::make_unique<LoadedModule>(make_module(ZE_MODULE_FORMAT_NATIVE, binary));
 }
 
+void Device::order_work(Queue& queue) const {
+  append_barrier(static_cast<ze_command_list_handle_t>(queue.target()));
+}
+
 void Device::launch(Queue& queue, void* function, uint32_t blocks, uint32_t threads,
                     std::span<void*> pointers) {
   constexpr const char* kAction = "launch a Level Zero kernel";

@@ -33,6 +33,9 @@ class Device final : public gpu::Device {
   std::unique_ptr<Queue> make_queue(const kerf_stream_options& options,
                                     const Allocator& allocator) override;
   std::unique_ptr<Event> make_event(bool timed) override;
+  void* native_context() const override { return context_; }
+  void* native_device() const override { return hardware_.handle; }
+  void order_work(Queue& queue) const override;
 
   void* allocate(size_t bytes) override;
   void deallocate(void* data) noexcept override;
