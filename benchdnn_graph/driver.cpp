@@ -117,7 +117,7 @@ class Trial {
       out_.flush();
     }
     const bool is_one_region =
-        problem_.target.policy == KERF_POLICY_MAX &&
+        problem_.target.policy == KERF_POLICY_MAX && problem_.target.backends.empty() &&
         std::ranges::all_of(workload_.graph.ops, [](const Op& op) { return op.graphs.empty(); });
     const size_t most = problem_.most_partitions.value_or(is_one_region ? 1 : 0);
     if (most > 0 && count > most) {

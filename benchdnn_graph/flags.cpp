@@ -152,6 +152,8 @@ const std::vector<Flag>& problem_flags() {
       {"--mode", "C|P|CP|R|I|L", kRun, 0, "Check (default), time, both, only run, compile or list",
        set_mode},
       {"--engine", "KIND[:INDEX]", kRun, 0, "cpu (default), gpu, cuda or level_zero", set_engine},
+      {"--backend", "FILE[:FILE...]", kRun, 0, "Attach the back ends in these shared libraries",
+       [](Text text, Problem& p) { p.target.backends = text; }},
       {"--policy", "max|fusion|debug", kRun, 9, "How to partition (default max)",
        [](Text text, Problem& p) { p.target.policy = value_of(text, kPolicyNames); }},
       {"--force-large-partition", nullptr, kRun, 10,

@@ -23,4 +23,7 @@ foreach(source IN ITEMS linear_layer.c attention.cpp framework_loop.cpp changing
   add_test(NAME example_${name} COMMAND example_${name})
   set_tests_properties(example_${name} PROPERTIES LABELS cpu)
 endforeach()
-add_subdirectory(backend)
+# Outside Kerf's build, that folder is a project of its own.
+if(NOT PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(backend)
+endif()

@@ -47,6 +47,7 @@ struct KeptExecutables {
 struct Target {
   kerf_engine_kind engine = KERF_ENGINE_CPU;
   size_t device = 0;
+  std::string backends;  // the files of those to attach, with colons between them
   kerf_policy policy = KERF_POLICY_MAX;
   bool force_large_partition = false;
   Compilation compilation = Compilation::kPartitions;

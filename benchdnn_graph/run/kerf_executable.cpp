@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <fstream>
+#include <kerf/backend.hpp>
 
 #include "rewrite/resize.hpp"
+#include "rewrite/syntax.hpp"
 #include "run/device_mirrors.hpp"
 #include "run/executable.hpp"
 #include "run/timing.hpp"
@@ -282,7 +284,7 @@ class KerfExecutable final : public Executable {
     if (kept.source != identity) kept = {identity};
     auto& whole = kept.by_target[concat(target.engine, ' ', target.device, ' ', target.policy, ' ',
                                         target.force_large_partition, ' ', target.cache_bytes, ' ',
-                                        target.nesting_limit)];
+                                        target.nesting_limit, ' ', target.backends)];
     if (whole == nullptr) {
       whole = std::make_shared<kerf::executable>(compile_whole(source, inputs, target));
     }
@@ -392,8 +394,13 @@ kerf::graph to_kerf(const Case& graph) {
 }
 
 kerf::engine engine_of(const Target& target) {
-  return kerf::engine(static_cast<kerf::engine_kind>(target.engine),
+  kerf::engine engine(static_cast<kerf::engine_kind>(target.engine),
                       {.device_index = target.device});
+  if (target.backends.empty()) return engine;
+  for (const std::string& file : split(target.backends, ':')) {
+    kerf::attach(engine, kerf::backend::load(file));
+  }
+  return engine;
 }
 
 Failure to_failure(const kerf::error& error) {

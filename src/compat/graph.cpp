@@ -1,6 +1,5 @@
 // oneDNN's graph handle: ops are collected, then finalized, then cut.
 #include <cstdlib>
-#include <optional>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -16,7 +15,7 @@ struct dnnl_graph_graph {
   size_t id = next_id();
   Ops ops;
   std::unordered_set<size_t> op_ids;
-  std::optional<kerf::graph> finalized;
+  bool finalized = false;
   Partitions partitions;
 };
 
@@ -105,13 +104,13 @@ dnnl_status_t dnnl_graph_graph_finalize(dnnl_graph_graph_t graph) {
     if (required(graph, "graph").finalized) return;
     check_descriptions_agree(graph->ops);
     graph->ops = with_channels_of_convolutions(graph->ops, Channels::where_unstated);
-    graph->finalized = make_graph_to_cut(graph->ops, graph->math);
+    make_graph(graph->ops, graph->math, without_shape);  // refuses what no shapes could mend
+    graph->finalized = true;
   });
 }
 
 dnnl_status_t dnnl_graph_graph_is_finalized(dnnl_graph_graph_t graph, uint8_t* finalized) {
-  return guarded(
-      [&] { required(finalized, "finalized") = required(graph, "graph").finalized.has_value(); });
+  return guarded([&] { required(finalized, "finalized") = required(graph, "graph").finalized; });
 }
 
 dnnl_status_t dnnl_graph_graph_filter(dnnl_graph_graph_t graph,
@@ -119,8 +118,7 @@ dnnl_status_t dnnl_graph_graph_filter(dnnl_graph_graph_t graph,
   return guarded([&] {
     dnnl_graph_graph& source = required(graph, "graph", dnnl_invalid_graph);
     if (!source.finalized) fail(dnnl_invalid_graph, "the graph is not finalized");
-    source.partitions =
-        cut(*source.finalized, source.ops, source.math, source.engine_kind, policy_for(policy));
+    source.partitions = cut(source.ops, source.math, source.engine_kind, policy_for(policy));
     dump_graph(source.id, source.ops, source.math, source.partitions);
   });
 }

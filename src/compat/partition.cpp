@@ -29,6 +29,19 @@ void find_ports(Partition& part) {
   }
 }
 
+// The graph has no constants, since only compiling decides what is one.
+std::vector<partition> cut_with_kerf(const Ops& ops, MathMode math, policy rule) {
+  const auto as_variable = [](const Description& tensor) {
+    return to_kerf(tensor).with_property(property::variable);
+  };
+  try {
+    return make_graph(ops, math, as_variable).partition(default_engine()->get(), rule);
+  } catch (const error&) {
+    // oneDNN looks at shapes only when it compiles, and may be given others then.
+    return make_graph(ops, math, without_shape).partition(default_engine()->get(), rule);
+  }
+}
+
 const Partition& shared(const dnnl_graph_partition* partition) {
   return *required(partition, "partition").shared;
 }
@@ -45,19 +58,7 @@ size_t next_id() {
   return next++;
 }
 
-graph make_graph_to_cut(const Ops& ops, MathMode math) {
-  try {
-    return make_graph(ops, math, [](const Description& tensor) {
-      return to_kerf(tensor).with_property(property::variable);
-    });
-  } catch (const error&) {
-    // oneDNN looks at shapes only when it compiles, and may be given others then.
-    return make_graph(ops, math, without_shape);
-  }
-}
-
-Partitions cut(const graph& whole, const Ops& ops, MathMode math, dnnl_engine_kind_t engine_kind,
-               policy rule) {
+Partitions cut(const Ops& ops, MathMode math, dnnl_engine_kind_t engine_kind, policy rule) {
   std::unordered_map<size_t, Ops::value_type> op_by_id;
   for (const auto& op : ops) op_by_id.emplace(op->id, op);
   Partitions result;
@@ -67,14 +68,7 @@ Partitions cut(const graph& whole, const Ops& ops, MathMode math, dnnl_engine_ki
     find_ports(part);
     result.push_back(std::make_shared<const Partition>(std::move(part)));
   };
-  std::vector<partition> parts;
-  try {
-    parts = whole.partition(default_engine()->get(), rule);
-  } catch (const error&) {
-    // A shape rule that depends on an op's readers is checked only now.
-    parts = make_graph(ops, math, without_shape).partition(default_engine()->get(), rule);
-  }
-  for (const partition& part : parts) {
+  for (const partition& part : cut_with_kerf(ops, math, rule)) {
     if (part.supported() && engine_kind == dnnl_cpu) {
       add(part.op_ids(), part);
       continue;
@@ -103,8 +97,7 @@ dnnl_status_t dnnl_graph_partition_create_with_op(dnnl_graph_partition_t* partit
     check_alone(required(op, "op"));
     const Ops ops = {std::make_shared<const dnnl_graph_op>(*op)};
     const MathMode math = default_math_mode();
-    result = new dnnl_graph_partition{
-        cut(make_graph_to_cut(ops, math), ops, math, ekind, kerf::policy::max).front()};
+    result = new dnnl_graph_partition{cut(ops, math, ekind, kerf::policy::max).front()};
   });
 }
 

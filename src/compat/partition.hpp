@@ -23,12 +23,8 @@ using Partitions = std::vector<std::shared_ptr<const Partition>>;
 // For the ids of graphs and partitions.
 size_t next_id();
 
-// The graph that is cut. It has no constants, since only compiling decides what is one.
-graph make_graph_to_cut(const Ops& ops, MathMode math);
-
-// `whole` is the graph of `ops`. Each unsupported partition has one op.
-Partitions cut(const graph& whole, const Ops& ops, MathMode math, dnnl_engine_kind_t engine_kind,
-               policy rule);
+// Each unsupported partition has one op.
+Partitions cut(const Ops& ops, MathMode math, dnnl_engine_kind_t engine_kind, policy rule);
 
 MathMode default_math_mode();
 

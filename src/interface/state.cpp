@@ -2,6 +2,7 @@
 
 #include "interface/boundary.hpp"
 #include "interface/graph.hpp"
+#include "ops/op_def.hpp"
 
 using namespace kerf::impl;
 
@@ -13,7 +14,10 @@ kerf_status kerf_graph_get_states(const kerf_graph* graph, kerf_state_list** lis
   return guarded([&] {
     const Graph& source = required(graph, "graph").graph;
     kerf_state_list*& result = required(list, "list");
-    const auto kerf_runs = [&](OpIndex op) { return source.op(op).kind != "Wildcard"; };
+    const auto kerf_runs = [&](OpIndex op) {
+      const FusionClass kind = def_of(source.op(op)).fusion_class;
+      return kind != FusionClass::wildcard && kind != FusionClass::custom;
+    };
     std::vector<State> states;
     for (const auto& [op, state] : plan_state(source, kerf_runs).states) states.push_back(state);
     result = new kerf_state_list(std::move(states));

@@ -155,6 +155,10 @@ kerf_status kerf_executable_load(kerf_executable** executable, const kerf_saved_
         read_options(read_options(options, "options").callbacks, "callbacks");
     ExecutableOptions chosen = source.options_for(target);
     chosen.callbacks = callbacks;
-    result = new kerf_executable(source.graph_for(target), target, std::move(chosen));
+    const auto load = [&] {
+      return new kerf_executable(source.graph_for(target), target, std::move(chosen));
+    };
+    const std::string missing = source.backends_missing_from(offers_of(target));
+    result = missing.empty() ? load() : with_context(load, missing);
   });
 }

@@ -77,6 +77,16 @@ const StoredCache* Model::cache_for(const Engine& engine) const {
   return found != manifest_.caches.end() ? &*found : nullptr;
 }
 
+std::string Model::backends_missing_from(std::span<const Offer* const> offers) const {
+  std::string names;
+  for (const StoredBackend& backend : manifest_.backends) {
+    if (std::ranges::count(offers, backend.name, &Offer::backend) != 0) continue;
+    names += concat(names.empty() ? "" : ", ", backend.name);
+  }
+  return names.empty() ? ""
+                       : concat("it was saved with back ends that are not attached (", names, ")");
+}
+
 Graph Model::graph_for(const Engine& engine) const {
   Graph graph = graph_;
   const std::vector<PassFacts> passes = list_passes(offers_of(engine));

@@ -22,6 +22,8 @@ class Model {
   // What makes the executable on this engine. Neither needs the model afterwards.
   Graph graph_for(const Engine& engine) const;
   ExecutableOptions options_for(const Engine& engine) const;
+  // For the message of a load that fails; "" if none is missing.
+  std::string backends_missing_from(std::span<const Offer* const> offers) const;
 
  private:
   Container container_;

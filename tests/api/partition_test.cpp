@@ -219,5 +219,20 @@ TEST_F(Api, AnElementwiseOpOffersToRunInPlace) {
   EXPECT_TRUE(same(data, {0, 2, 0}));
 }
 
+TEST_F(Api, AFormulaThatCannotBeCheckedLeavesTheResultRight) {
+  const kerf::size half = kerf::size::symbol("n") / 2;
+  const Tensor a = g.input(f32, {half});
+  const Tensor b = g.input(f32, {half});
+  const Tensor y = g.add("Subtract", {a, b});
+  const kerf::compiled_partition compiled =
+      g.partition(cpu)[0].compile(cpu, {a.with_dims({1}), b.with_dims({3})}, {y});
+  const Values values{1, 2, 4};
+  const std::vector<kerf::tensor> results = zeros(compiled.outputs(), cpu);
+  compiled.execute(stream,
+                   {{compiled.port(a), cpu, values.data()}, {compiled.port(b), cpu, values.data()}},
+                   results);
+  EXPECT_EQ(values_of(results[0]), (Values{0, -1, -3}));
+}
+
 }  // namespace
 }  // namespace harness

@@ -8,10 +8,12 @@ function(kerf_add_script_test name)
 endfunction()
 
 kerf_add_script_test(readme_example)
-kerf_add_script_test(install_and_find_package -DCONFIG=$<CONFIG> "-DGENERATOR=${CMAKE_GENERATOR}"
-                     -DMAKE=${CMAKE_MAKE_PROGRAM} -DCC=${CMAKE_C_COMPILER}
-                     -DCXX=${CMAKE_CXX_COMPILER} -DDRIVER=${KERF_BUILD_DRIVER}
+set(tools "-DGENERATOR=${CMAKE_GENERATOR}" -DMAKE=${CMAKE_MAKE_PROGRAM} -DCC=${CMAKE_C_COMPILER}
+          -DCXX=${CMAKE_CXX_COMPILER})
+kerf_add_script_test(install_and_find_package -DCONFIG=$<CONFIG> ${tools}
+                     -DDRIVER=${KERF_BUILD_DRIVER}
                      "-DDROP_IN_USER=$<$<TARGET_EXISTS:compat_test>:${PROJECT_BINARY_DIR}/bin/compat_test>")
 kerf_add_script_test(pkg_config -DCC=${CMAKE_C_COMPILER} -DCXX=${CMAKE_CXX_COMPILER})
+kerf_add_script_test(example_backend_alone ${tools})
 set_tests_properties(install_and_find_package PROPERTIES FIXTURES_SETUP installed)
-set_tests_properties(pkg_config PROPERTIES FIXTURES_REQUIRED installed)
+set_tests_properties(pkg_config example_backend_alone PROPERTIES FIXTURES_REQUIRED installed)
