@@ -45,6 +45,7 @@ class PlannedCallback final : public PlannedStage {
     footprint = sizeof(*this) + (given_.size() + wanted_.size()) * sizeof(kerf_logical_tensor);
     steps.push_back({&facts_, {op_.id}});
     description = concat("callback for ", op_, "\n");
+    records.push_back({.place = {setting.engine.device}});
   }
 
   void run(const Run& run, const Addresses& at) const override {

@@ -111,6 +111,7 @@ class ControlPlanner {
     result_->inputs = subgraph.inputs;
     result_->outputs = subgraph.outputs;
     result_->states = partition.states;
+    result_->records.push_back({.place = {setting.engine.device}});
     for (size_t port = 0; port < subgraph.inputs.size(); ++port) {
       tensors_[subgraph.inputs[port].id] = {subgraph.inputs[port], {Place::Kind::input, port}};
     }
@@ -225,6 +226,7 @@ class ControlPlanner {
     for (const LogicalTensor& computed : part.stage->outputs) check_condition(computed);
 
     part.join(*result_);
+    result_->records.front().nested.push_back({std::string(purpose), &part.stage->records});
     for (PlannedStep& step : std::span(result_->steps).subspan(part.first_step)) {
       credit_added_ops(body, step.op_ids);
     }

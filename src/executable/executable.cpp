@@ -242,9 +242,10 @@ PlanCache::Pointer Executable::make_plan(std::vector<LogicalTensor> inputs,
     written.push_back(static_cast<int>(inputs_.port_of(state.tensor_id, 0)));
   }
   const std::vector<LogicalTensor>& results = body->outputs;
-  return PlanCache::Pointer(new ShapePlan{setting_, std::move(body),
-                                          Ports(unbound, results, pairs, std::move(written)),
-                                          list_values(*setting_, values), std::move(pair_ids)});
+  std::vector<size_t> step_engines(body->steps.size());
+  return PlanCache::Pointer(
+      new ShapePlan{setting_, std::move(body), Ports(unbound, results, pairs, std::move(written)),
+                    list_values(*setting_, values), std::move(pair_ids), std::move(step_engines)});
 }
 
 void Executable::for_each_plan(const PlanVisitor& visit) const {

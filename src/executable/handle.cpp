@@ -12,10 +12,6 @@
 
 using namespace kerf::impl;
 
-struct kerf_plan {
-  std::shared_ptr<const ShapePlan> plan;
-};
-
 kerf_executable::kerf_executable(Graph graph, const Engine& engine, ExecutableOptions options)
     : executable(std::move(graph), engine, std::move(options)) {
   for (const LogicalTensor& port : executable.inputs()) inputs.push_back(to_c(port));
@@ -91,7 +87,8 @@ kerf_status kerf_executable_get_info(const kerf_executable* executable,
                .taps = executable->taps.data(),
                .symbol_count = executable->symbols.size(),
                .symbols = executable->symbols.data(),
-               .stage_count = source.schedule().stages().size()});
+               .stage_count = source.schedule().stages().size(),
+               .engine_count = 1});
   });
 }
 
@@ -173,7 +170,8 @@ kerf_status kerf_plan_get_info(const kerf_plan* plan, kerf_plan_info* info) {
                       .scratch_bytes = source.scratch_bytes(),
                       .constant_bytes = source.body->constant_bytes,
                       .step_count = source.body->steps.size(),
-                      .description = source.body->description.c_str()});
+                      .description = source.body->description.c_str(),
+                      .step_engines = source.step_engines.data()});
   });
 }
 

@@ -19,6 +19,10 @@ struct kerf_executable {
   std::vector<kerf_symbol> symbols;
 };
 
+struct kerf_plan {
+  std::shared_ptr<const kerf::impl::ShapePlan> plan;
+};
+
 namespace kerf::impl {
 
 // Copies the bound constants to the engine, unless they are borrowed.

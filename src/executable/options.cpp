@@ -45,6 +45,10 @@ ExecutableOptions read_executable_options(const kerf_executable_options* given, 
       .callbacks = read_options(chosen.callbacks, "callbacks"),
       .nesting_limit = read_nesting_limit(chosen.nesting_limit)};
   check_reserved(chosen.reserved);
+  const kerf_placement placement = read_options(chosen.placement, "placement");
+  if (placement.further_engine_count != 0 || placement.pin_count != 0) {
+    fail(KERF_UNSUPPORTED, "an executable takes one engine, and no pins");
+  }
   if (chosen.shapes != nullptr) options.shapes = read_shapes(chosen.shapes);
   require_array(chosen.taps, chosen.tap_count, "taps");
   for (const auto& [name, id] : std::span(chosen.taps, chosen.tap_count)) {

@@ -23,6 +23,8 @@ class PlannedPartition final : public PlannedStage {
     constant_bytes = plan.constant_bytes();
     footprint = plan.footprint();
     description = plan.description();
+    records.push_back(
+        {.compiled = compiled_, .place = {device_, std::string(setting.engine.backend->name())}});
     for (const StepFacts& facts : plan.steps()) {
       PlannedStep& step = steps.emplace_back(PlannedStep{&facts});
       for (const int32_t position : facts.ops) step.op_ids.push_back(subgraph.ops[position].id);

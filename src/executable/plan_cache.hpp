@@ -24,8 +24,10 @@ struct ShapePlan {
   Ports ports;
   std::vector<kerf_symbol_value> symbols;
   std::vector<kerf_inplace_pair> inplace_pairs;
+  std::vector<size_t> step_engines;
   mutable std::atomic<bool> has_run = false;
 
+  const std::vector<StageRecord>& records() const { return body->records; }
   // At any alignment.
   size_t scratch_bytes() const {
     return body->scratch_bytes == 0 ? 0 : body->scratch_bytes + kBufferAlignment - 1;

@@ -69,6 +69,10 @@ class SchedulePlanner {
       result_->states.push_back(state);
     }
 
+    StageRecord& record = result_->records.emplace_back(planned.records.front());
+    record.partition = stage.partition;
+    record.planned = &planned;
+
     part.join(*result_);
     result_->description += planned.description;
     result_->parts.push_back(std::move(part));

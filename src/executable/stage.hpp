@@ -10,6 +10,7 @@
 #include "compiler/in_place.hpp"
 #include "compiler/step_facts.hpp"
 #include "executable/options.hpp"
+#include "executable/record.hpp"
 #include "interface/device.hpp"
 #include "ir/symbol.hpp"
 
@@ -71,6 +72,8 @@ class PlannedStage {
   size_t footprint = 0;  // an estimate of its own memory
   std::vector<PlannedStep> steps;
   std::string description;
+  // Of a schedule, one for each stage; of any other stage, its own.
+  std::vector<StageRecord> records;
 };
 
 class Stage {

@@ -52,6 +52,15 @@ kerf_status kerf_graph_get_logical_tensor(const kerf_graph* graph, uint64_t tens
   });
 }
 
+kerf_status kerf_graph_get_producer(const kerf_graph* graph, uint64_t tensor_id, uint64_t* op_id) {
+  return guarded([&] {
+    const Graph& source = required(graph, "graph").graph;
+    const OpIndex producer = source.tensor(source.tensor_with_id(tensor_id)).producer;
+    if (producer == kNoOp) fail(KERF_INVALID_ARGUMENT, "no op produces tensor ", tensor_id);
+    required(op_id, "op_id") = source.op(producer).id;
+  });
+}
+
 kerf_status kerf_graph_new_id(kerf_graph* graph, uint64_t* id) {
   return guarded([&] {
     Graph& target = required(graph, "graph").graph;

@@ -189,7 +189,7 @@ TEST_F(Flow, RefusesBadControlFlow) {
   const Branch give_x = [&](auto&) { return Tensors{x}; };
   const auto refused = [&](status code, const char* words, const Tensor& test,
                            const Branch& other) {
-    EXPECT_TRUE(fails(code, {words}, [&] { g.add_if(test, std::cref(give_x), std::cref(other)); }));
+    EXPECT_TRUE(fails(code, {words}, [&] { g.add_if(test, give_x, other); }));
   };
   refused(status::invalid_data_type, "boolean", x, give_x);
   refused(status::invalid_shape, "one element", g.input(kBoolean, {2}), give_x);
@@ -220,7 +220,7 @@ TEST_F(Flow, RefusesBadControlFlow) {
   EXPECT_EQ(g.to_json(), before);
 
   Tensor inner;
-  g.add_if(flag, [&](auto& in) { return inner = in.add("Tanh", {x}); }, std::cref(give_x));
+  g.add_if(flag, [&](auto& in) { return inner = in.add("Tanh", {x}); }, give_x);
   EXPECT_TRUE(fails(status::invalid_graph, {"outside"}, [&] { g.add("Tanh", {inner}); }));
 }
 

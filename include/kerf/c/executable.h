@@ -58,7 +58,8 @@ typedef struct kerf_op_call {
   const void* const* input_data;
   void* const* output_data;
   kerf_stream* stream;
-  void* run_context; /* from kerf_run_options */
+  void* run_context;   /* from kerf_run_options */
+  size_t engine_index; /* of the stream's engine among the executable's; also in `infer` */
 } kerf_op_call;
 
 /* Both functions are called on the thread that plans or runs, and may call Kerf. A status other
@@ -73,6 +74,42 @@ typedef struct kerf_op_callbacks {
   kerf_status (*infer)(void* context, const kerf_op_call* call, kerf_logical_tensor* outputs,
                        const char** message);
 } kerf_op_callbacks;
+
+/* ---- Placement --------------------------------------------------------- */
+
+/* An engine that these structs name stands for the executable's engine of the same device. */
+
+/* Where an op must run. A pin on an If or a While also holds for the ops of its graphs that have
+ * none of their own, and one on an op for the callbacks chooses their memory and stream. */
+typedef struct kerf_pin {
+  uint64_t op_id;
+  const kerf_engine* engine;
+  const char* backend; /* the name of one of its back ends; NULL or "" for any */
+} kerf_pin;
+
+#define KERF_NO_MINIMUM (-1)
+
+/* Each op goes to the first back end of the first engine that takes it, unless it is pinned or its
+ * partition is too small. If that fails to compile the partition, the next that takes it does. */
+typedef struct kerf_placement {
+  size_t struct_size;
+  /* They follow the engine that the executable is made with, in priority order. Each is of another
+   * device. A run's stream and tensors may be of any of the engines. */
+  size_t further_engine_count;
+  const kerf_engine* const* further_engines;
+  size_t pin_count;
+  const kerf_pin* pins;
+  /* A GPU leaves a partition of fewer arithmetic operations to a later engine that needs fewer
+   * bytes copied for it. Zero is the default, 5 million; KERF_NO_MINIMUM switches the rule off. */
+  int64_t min_partition_flops;
+  const kerf_engine* callback_engine; /* for callbacks without a pin; NULL: the first engine */
+} kerf_placement;
+
+/* The engine in whose memory a run will have an input, an output or a tap. */
+typedef struct kerf_location {
+  uint64_t tensor_id;
+  const kerf_engine* engine;
+} kerf_location;
 
 /* ---- Executables ------------------------------------------------------- */
 
@@ -102,6 +139,8 @@ typedef struct kerf_shapes {
   /* Needed only for symbols that no input's dims tell. Names that the graph lacks are ignored. */
   size_t symbol_count;
   const kerf_symbol_value* symbols;
+  size_t location_count; /* a port that is left out is on the first engine */
+  const kerf_location* locations;
 } kerf_shapes;
 
 typedef struct kerf_executable_options {
@@ -109,11 +148,11 @@ typedef struct kerf_executable_options {
   kerf_compile_mode mode;
   kerf_policy policy;
   int32_t force_large_partition; /* as in kerf_compile_options */
-  /* Not 0: the bound constants are not copied. They are then of the executable's engine, outlive
-   * it, and change only with kerf_constant_cache_invalidate. */
+  /* Not 0: the bound constants are not copied. They are then of one of the executable's engines,
+   * outlive it, and change only with kerf_constant_cache_invalidate. */
   int32_t borrow_constants;
   /* Inputs of the graph, which leave the input list and count as constants. They are of the CPU
-   * or of the executable's engine, and hold their data already. */
+   * or of one of the executable's engines, and hold their data already. */
   size_t constant_count;
   const kerf_tensor* const* constants;
   size_t tap_count;
@@ -125,8 +164,9 @@ typedef struct kerf_executable_options {
   /* The limit on plans and their packed constants, beyond which the least recently used plans go.
    * The last one to run always stays. Zero chooses a limit that grows with the weights. */
   size_t cache_bytes;
-  int32_t nesting_limit; /* as in kerf_partition_options */
-  uint32_t reserved;     /* zero */
+  int32_t nesting_limit;           /* as in kerf_partition_options */
+  uint32_t reserved;               /* zero */
+  const kerf_placement* placement; /* NULL: one engine, and no pins */
 } kerf_executable_options;
 
 /* Partitions and compiles the graph, of which it keeps a copy. */
@@ -156,6 +196,7 @@ typedef struct kerf_executable_info {
   size_t symbol_count;
   const kerf_symbol* symbols; /* by name */
   size_t stage_count;
+  size_t engine_count;
 } kerf_executable_info;
 
 KERF_API kerf_status kerf_executable_get_info(const kerf_executable* executable,
@@ -163,9 +204,9 @@ KERF_API kerf_status kerf_executable_get_info(const kerf_executable* executable,
 /* The tap's tensor, as the graph describes it. */
 KERF_API kerf_status kerf_executable_get_tap(const kerf_executable* executable, const char* name,
                                              kerf_logical_tensor* tensor);
-/* The partitions, in the order in which they run. An unsupported one goes to the callbacks,
- * unless it has nested partitions. Gives
- * a new handle, which the caller destroys. */
+/* The partitions, in the order in which they run, each for the back end that is offered it first.
+ * An unsupported one goes to the callbacks, unless it has nested partitions. Gives a new handle,
+ * which the caller destroys. */
 KERF_API kerf_status kerf_executable_get_stage(const kerf_executable* executable, size_t index,
                                                kerf_partition** partition);
 /* Of its plans and their packed constants. An entry is a plan. */
@@ -174,7 +215,7 @@ KERF_API kerf_status kerf_executable_get_cache_info(const kerf_executable* execu
 
 typedef struct kerf_run_options {
   size_t struct_size;
-  /* As in kerf_execute_options. Its size is the plan's scratch_bytes. */
+  /* As in kerf_execute_options. It is of the first engine, and has the plan's scratch_bytes. */
   void* scratch;
   size_t scratch_bytes;
   kerf_profile* profile; /* a run is one execution, and its steps are the plan's */
@@ -184,7 +225,8 @@ typedef struct kerf_run_options {
 } kerf_run_options;
 
 /* Queues one run, and plans it first if the shapes are new. It takes every input and output and
- * any of the taps, matched by id. After a failure the outputs hold nothing of use. */
+ * any of the taps, matched by id. The work of all the engines is in the order of this stream. After
+ * a failure the outputs hold nothing of use. */
 KERF_API kerf_status kerf_executable_run(const kerf_executable* executable, kerf_stream* stream,
                                          const kerf_tensor* const* inputs, size_t input_count,
                                          const kerf_tensor* const* outputs, size_t output_count,
@@ -217,10 +259,11 @@ typedef struct kerf_plan_info {
   const kerf_symbol_value* symbols;
   size_t inplace_pair_count;
   const kerf_inplace_pair* inplace_pairs;
-  size_t scratch_bytes;  /* with the tensors between stages */
+  size_t scratch_bytes;  /* on the first engine, with the tensors between stages */
   size_t constant_bytes; /* folded and packed, whether or not other plans share them */
-  size_t step_count;     /* with those that only prepare another, and one for each callback */
+  size_t step_count; /* with those that only prepare another, and one for each callback and copy */
   const char* description;
+  const size_t* step_engines; /* for each step, its engine's position among the executable's */
 } kerf_plan_info;
 
 KERF_API kerf_status kerf_plan_get_info(const kerf_plan* plan, kerf_plan_info* info);

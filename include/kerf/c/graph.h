@@ -58,6 +58,9 @@ KERF_API kerf_status kerf_graph_mark_output(kerf_graph* graph, uint64_t tensor_i
 /* All that the graph knows of a tensor, with the type and dims inferred so far. */
 KERF_API kerf_status kerf_graph_get_logical_tensor(const kerf_graph* graph, uint64_t tensor_id,
                                                    kerf_logical_tensor* tensor);
+/* The id of the op that produces a tensor. It is an error if there is none. */
+KERF_API kerf_status kerf_graph_get_producer(const kerf_graph* graph, uint64_t tensor_id,
+                                             uint64_t* op_id);
 /* An id that no op or tensor of the graph has, and that this call has not given before. */
 KERF_API kerf_status kerf_graph_new_id(kerf_graph* graph, uint64_t* id);
 

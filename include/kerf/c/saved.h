@@ -75,6 +75,11 @@ KERF_API kerf_status kerf_saved_model_has_cache_for(const kerf_saved_model* mode
 typedef struct kerf_load_options {
   size_t struct_size;
   const kerf_op_callbacks* callbacks; /* which a file cannot hold */
+  /* Its pins replace the saved ones of the same ops, and a minimum other than 0 the saved one. A
+   * saved pin names the nth engine of a kind, and loading fails if there is none. */
+  const kerf_placement* placement;
+  int32_t drop_saved_pins;
+  uint32_t reserved; /* zero */
 } kerf_load_options;
 
 /* Gives an executable with the ports, taps and symbols of the one that was saved. */

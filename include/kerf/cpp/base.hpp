@@ -142,6 +142,10 @@ class handle {
   T* get() const noexcept { return object_.get(); }
   explicit operator bool() const noexcept { return object_ != nullptr; }
 
+ protected:
+  // Refers to a handle that stays the library's.
+  void borrow(T* object) noexcept { object_ = {std::shared_ptr<T>(), object}; }
+
  private:
   std::shared_ptr<T> object_;
 };

@@ -198,6 +198,7 @@ class stream : public detail::handle<kerf_stream, kerf_stream_destroy> {
  private:
   friend class compiled_partition;
   friend class executable;
+  friend class op_call;
 
   const kerf_tensor* const* list_arguments(array_ref<tensor> inputs, array_ref<tensor> outputs) {
     arguments_.clear();

@@ -75,11 +75,44 @@ class size {
 using symbol = kerf_symbol;
 using symbol_value = kerf_symbol_value;
 
+// ---- Placement --------------------------------------------------------------------------------
+
+// One engine, or several in priority order.
+class engine_list : public std::vector<engine> {
+ public:
+  engine_list(const engine& only) : vector{only} {}
+  engine_list(std::initializer_list<engine> all) : vector(all) {}
+  engine_list(std::vector<engine> all) : vector(std::move(all)) {}
+};
+
+// Where an op must run.
+struct pin {
+  std::uint64_t op_id = 0;
+  kerf::engine engine;
+  std::string backend = {};  // empty: any of the engine's
+};
+
+inline constexpr std::int64_t no_minimum = KERF_NO_MINIMUM;
+
+// See kerf_placement.
+struct placement {
+  std::vector<pin> pins = {};
+  std::int64_t min_partition_flops = 0;
+  kerf::engine callback_engine = {};  // none: the first
+};
+
+// The engine in whose memory a run will have a port.
+struct location {
+  std::uint64_t tensor_id = 0;
+  kerf::engine engine;
+};
+
 // The shapes of one run. A port that is left out is as the graph describes it.
 struct shapes {
   std::vector<logical_tensor> inputs = {};
   std::vector<logical_tensor> outputs = {};  // to choose a layout, or to ask for a tap
   std::vector<symbol_value> symbols = {};    // that no input's dims tell
+  std::vector<location> locations = {};      // of the ports that are not on the first engine
 };
 
 // ---- Callbacks --------------------------------------------------------------------------------
@@ -97,6 +130,8 @@ class op_call {
   logical_tensor input(std::size_t port) const { return call_.inputs[port]; }
   logical_tensor output(std::size_t port) const { return call_.outputs[port]; }
   array_ref<symbol_value> symbols() const { return {call_.symbols, call_.symbol_count}; }
+  // The position among the executable's engines of the one that has the data and the stream.
+  std::size_t engine_index() const { return call_.engine_index; }
 
   // These are for `run` alone.
   template <class T = void>
@@ -107,10 +142,16 @@ class op_call {
   T* output_data(std::size_t port) const {
     return static_cast<T*>(call_.output_data[port]);
   }
-  kerf::stream& stream() const { return *static_cast<kerf::stream*>(call_.run_context); }
+  kerf::stream& stream() const {
+    auto& given = *static_cast<kerf::stream*>(call_.run_context);
+    if (given.get() == call_.stream) return given;
+    other_stream_.borrow(call_.stream);
+    return other_stream_;
+  }
 
  private:
   const kerf_op_call& call_;
+  mutable kerf::stream other_stream_;  // of another engine than the run's
 };
 
 // What they throw comes out of the call that planned or ran.
@@ -134,8 +175,14 @@ class raw_shapes {
   explicit raw_shapes(const shapes& given)
       : inputs_(to_c(given.inputs)),
         outputs_(to_c(given.outputs)),
-        raw_{sizeof(kerf_shapes), inputs_.size(),       inputs_.data(),      outputs_.size(),
-             outputs_.data(),     given.symbols.size(), given.symbols.data()} {}
+        raw_{sizeof(kerf_shapes),  inputs_.size(),         inputs_.data(),
+             outputs_.size(),      outputs_.data(),        given.symbols.size(),
+             given.symbols.data(), given.locations.size(), nullptr} {
+    for (const location& item : given.locations) {
+      locations_.push_back({item.tensor_id, item.engine.get()});
+    }
+    raw_.locations = locations_.data();
+  }
   raw_shapes(const raw_shapes&) = delete;
   raw_shapes& operator=(const raw_shapes&) = delete;
   const kerf_shapes* get() const { return &raw_; }
@@ -143,7 +190,34 @@ class raw_shapes {
  private:
   std::vector<kerf_logical_tensor> inputs_;
   std::vector<kerf_logical_tensor> outputs_;
+  std::vector<kerf_location> locations_;
   kerf_shapes raw_;
+};
+
+class raw_placement {
+ public:
+  raw_placement(const engine_list& engines, const placement& given) {
+    if (engines.empty()) throw error(status::invalid_argument, "an executable needs an engine");
+    for (const engine& item : engines) engines_.push_back(item.get());
+    for (const pin& item : given.pins) {
+      pins_.push_back({item.op_id, item.engine.get(), item.backend.c_str()});
+    }
+    raw_.further_engine_count = engines_.size() - 1;
+    raw_.further_engines = engines_.data() + 1;
+    raw_.pin_count = pins_.size();
+    raw_.pins = pins_.data();
+    raw_.min_partition_flops = given.min_partition_flops;
+    raw_.callback_engine = given.callback_engine.get();
+  }
+  raw_placement(const raw_placement&) = delete;
+  raw_placement& operator=(const raw_placement&) = delete;
+  const kerf_engine* first_engine() const { return engines_.front(); }
+  const kerf_placement* get() const { return &raw_; }
+
+ private:
+  std::vector<const kerf_engine*> engines_;
+  std::vector<kerf_pin> pins_;
+  kerf_placement raw_ = sized<kerf_placement>();
 };
 
 // An exception may not cross the C API, so it waits here until the call has returned.
@@ -198,47 +272,25 @@ inline kerf_op_callbacks to_c(op_callbacks& given) {
 
 // ---- Plans ------------------------------------------------------------------------------------
 
-// What an executable does for one set of shapes.
-class plan : public detail::handle<kerf_plan, kerf_plan_destroy> {
+// What an executable does for one set of shapes. The taps that were asked for follow its outputs.
+class plan
+    : public detail::compiled<kerf_plan, kerf_plan_destroy, kerf_plan_info, kerf_plan_get_info,
+                              kerf_plan_get_logical_tensor, kerf_plan_get_states> {
  public:
-  using handle::handle;
+  using compiled::compiled;
 
-  // With type, dims and layout filled in. The taps that were asked for follow the outputs.
-  std::vector<logical_tensor> inputs() const {
-    const auto all = info();
-    return {all.inputs, all.inputs + all.input_count};
-  }
-  std::vector<logical_tensor> outputs() const {
-    const auto all = info();
-    return {all.outputs, all.outputs + all.output_count};
-  }
-  logical_tensor port(std::uint64_t tensor_id) const {
-    return detail::query<kerf_logical_tensor>(kerf_plan_get_logical_tensor, get(), tensor_id);
-  }
-  logical_tensor port(const logical_tensor& same_id) const { return port(same_id.id()); }
   // The names are valid while the plan lives.
   std::vector<symbol_value> symbols() const {
     const auto all = info();
     return {all.symbols, all.symbols + all.symbol_count};
   }
-  std::vector<inplace_pair> inplace_pairs() const {
-    const auto all = info();
-    return {all.inplace_pairs, all.inplace_pairs + all.inplace_pair_count};
-  }
-  std::size_t scratch_bytes() const { return info().scratch_bytes; }
-  std::size_t constant_bytes() const { return info().constant_bytes; }
-  std::string description() const { return info().description; }
-  // What is done about each input that an Assign writes into.
-  std::vector<state_info> states() const {
-    return detail::read_states(kerf_plan_get_states, get());
-  }
   std::vector<step_info> steps() const {
     return detail::query_steps(kerf_plan_get_step_info, get(), info().step_count);
   }
-
- private:
-  kerf_plan_info info() const {
-    return detail::query_info<kerf_plan_info>(kerf_plan_get_info, get());
+  // For each step, its engine's position among the executable's.
+  std::vector<std::size_t> step_engines() const {
+    const auto all = info();
+    return {all.step_engines, all.step_engines + all.step_count};
   }
 };
 
@@ -262,10 +314,14 @@ struct executable_options {
   std::optional<kerf::shapes> shapes = {};
   std::size_t cache_bytes = 0;
   int nesting_limit = 0;  // as in graph::partition
+  kerf::placement placement = {};
 };
 
+// See kerf_load_options.
 struct load_options {
   op_callbacks callbacks = {};
+  kerf::placement placement = {};
+  bool drop_saved_pins = false;
 };
 
 struct run_options {
@@ -275,29 +331,32 @@ struct run_options {
   std::vector<symbol_value> symbols = {};  // that no input's dims tell
 };
 
-class executable : public detail::handle<kerf_executable, kerf_executable_destroy> {
+// Its ports are by ascending id, and complete if the compile is exact.
+class executable : public detail::with_ports<kerf_executable, kerf_executable_destroy,
+                                             kerf_executable_info, kerf_executable_get_info> {
  public:
-  using handle::handle;
-  executable(const graph& source, const engine& device, const executable_options& options = {})
-      : executable(options, [&](kerf_executable** result, const kerf_executable_options* raw) {
-          return kerf_executable_create(result, source.get(), device.get(), raw);
-        }) {}
-  executable(const partition& source, const engine& device, const executable_options& options = {})
-      : executable(options, [&](kerf_executable** result, const kerf_executable_options* raw) {
-          return kerf_executable_create_from_partition(result, source.get(), device.get(), raw);
-        }) {}
+  using with_ports::with_ports;
+  executable(const graph& source, const engine_list& engines,
+             const executable_options& options = {})
+      : executable(kerf_executable_create, source.get(), engines, options) {}
+  executable(const partition& source, const engine_list& engines,
+             const executable_options& options = {})
+      : executable(kerf_executable_create_from_partition, source.get(), engines, options) {}
 
-  executable(const saved_model& source, const engine& device, const load_options& options = {})
+  executable(const saved_model& source, const engine_list& engines,
+             const load_options& options = {})
       : callbacks_(std::make_shared<op_callbacks>(options.callbacks)) {
     const kerf_op_callbacks callbacks = detail::to_c(*callbacks_);
-    const kerf_load_options raw{sizeof(raw), &callbacks};
+    const detail::raw_placement where(engines, options.placement);
+    const kerf_load_options raw{sizeof(raw), &callbacks, where.get(), options.drop_saved_pins, 0};
     kerf_executable* result = nullptr;
-    detail::check_with_callbacks(kerf_executable_load(&result, source.get(), device.get(), &raw));
+    detail::check_with_callbacks(
+        kerf_executable_load(&result, source.get(), where.first_engine(), &raw));
     handle::operator=(handle(result));
   }
-  static executable load(const std::string& path, const engine& device,
+  static executable load(const std::string& path, const engine_list& engines,
                          const load_options& options = {}) {
-    return {saved_model::open(path), device, options};
+    return {saved_model::open(path), engines, options};
   }
 
   // Replaces the file in one step.
@@ -311,14 +370,14 @@ class executable : public detail::handle<kerf_executable, kerf_executable_destro
   }
 
   compile_mode mode() const { return compile_mode(info().mode); }
-  // By ascending id, and complete if the compile is exact.
-  std::vector<logical_tensor> inputs() const {
+  std::size_t engine_count() const { return info().engine_count; }
+  std::vector<kerf::tap> taps() const {
     const auto all = info();
-    return {all.inputs, all.inputs + all.input_count};
-  }
-  std::vector<logical_tensor> outputs() const {
-    const auto all = info();
-    return {all.outputs, all.outputs + all.output_count};
+    std::vector<kerf::tap> result(all.tap_count);
+    for (std::size_t i = 0; i < result.size(); ++i) {
+      result[i] = {all.taps[i].name, all.taps[i].tensor_id};
+    }
+    return result;
   }
   // The tap's tensor, as the graph describes it.
   logical_tensor tap(const std::string& name) const {
@@ -369,10 +428,11 @@ class executable : public detail::handle<kerf_executable, kerf_executable_destro
                                                      &raw));
   }
 
- protected:
-  // `create` is the call of the C API that takes the options.
-  template <class Create>
-  executable(const executable_options& options, Create create)
+ private:
+  template <class Source>
+  executable(kerf_status (*create)(kerf_executable**, const Source*, const kerf_engine*,
+                                   const kerf_executable_options*),
+             Source* source, const engine_list& engines, const executable_options& options)
       : callbacks_(std::make_shared<op_callbacks>(options.callbacks)) {
     std::vector<const kerf_tensor*> constants;
     constants.reserve(options.constants.size());
@@ -381,6 +441,7 @@ class executable : public detail::handle<kerf_executable, kerf_executable_destro
     taps.reserve(options.taps.size());
     for (const kerf::tap& item : options.taps) taps.push_back({item.name.c_str(), item.tensor_id});
     const kerf_op_callbacks callbacks = detail::to_c(*callbacks_);
+    const detail::raw_placement where(engines, options.placement);
     std::optional<detail::raw_shapes> first;
 
     auto raw = detail::sized<kerf_executable_options>();
@@ -396,14 +457,10 @@ class executable : public detail::handle<kerf_executable, kerf_executable_destro
     if (options.shapes) raw.shapes = first.emplace(*options.shapes).get();
     raw.cache_bytes = options.cache_bytes;
     raw.nesting_limit = options.nesting_limit;
+    raw.placement = where.get();
     kerf_executable* result = nullptr;
-    detail::check_with_callbacks(create(&result, &raw));
+    detail::check_with_callbacks(create(&result, source, where.first_engine(), &raw));
     handle::operator=(handle(result));
-  }
-
- private:
-  kerf_executable_info info() const {
-    return detail::query_info<kerf_executable_info>(kerf_executable_get_info, get());
   }
 
   std::shared_ptr<op_callbacks> callbacks_;

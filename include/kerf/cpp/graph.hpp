@@ -21,42 +21,65 @@ struct execute_options {
   kerf::profile* profile = nullptr;  // null: nothing is timed
 };
 
-class compiled_partition
-    : public detail::handle<kerf_compiled_partition, kerf_compiled_partition_destroy> {
+namespace detail {
+
+template <class T, void (*Destroy)(T*), class Info, kerf_status (*GetInfo)(const T*, Info*)>
+class with_ports : public handle<T, Destroy> {
  public:
-  using handle::handle;
+  using handle<T, Destroy>::handle;
+
+  std::vector<logical_tensor> inputs() const {
+    const Info all = info();
+    return {all.inputs, all.inputs + all.input_count};
+  }
+  std::vector<logical_tensor> outputs() const {
+    const Info all = info();
+    return {all.outputs, all.outputs + all.output_count};
+  }
+
+ protected:
+  Info info() const { return query_info<Info>(GetInfo, this->get()); }
+};
+
+// What a compiled partition and a plan both tell. Their ports have type, dims and layout filled in.
+template <class T, void (*Destroy)(T*), class Info, kerf_status (*GetInfo)(const T*, Info*),
+          kerf_status (*GetPort)(const T*, std::uint64_t, kerf_logical_tensor*),
+          kerf_status (*GetStates)(const T*, kerf_state_list**)>
+class compiled : public with_ports<T, Destroy, Info, GetInfo> {
+ public:
+  using with_ports<T, Destroy, Info, GetInfo>::with_ports;
+
+  logical_tensor port(std::uint64_t tensor_id) const {
+    return query<kerf_logical_tensor>(GetPort, this->get(), tensor_id);
+  }
+  logical_tensor port(const logical_tensor& same_id) const { return port(same_id.id()); }
+  std::vector<inplace_pair> inplace_pairs() const {
+    const Info all = this->info();
+    return {all.inplace_pairs, all.inplace_pairs + all.inplace_pair_count};
+  }
+  std::size_t scratch_bytes() const { return this->info().scratch_bytes; }
+  std::size_t constant_bytes() const { return this->info().constant_bytes; }
+  std::string description() const { return this->info().description; }
+  // What is done about each input that an Assign writes into.
+  std::vector<state_info> states() const { return read_states(GetStates, this->get()); }
+};
+
+}  // namespace detail
+
+class compiled_partition
+    : public detail::compiled<kerf_compiled_partition, kerf_compiled_partition_destroy,
+                              kerf_compiled_partition_info, kerf_compiled_partition_get_info,
+                              kerf_compiled_partition_get_logical_tensor,
+                              kerf_compiled_partition_get_states> {
+ public:
+  using compiled::compiled;
 
   kerf::kernel_kind kernel_kind() const { return kerf::kernel_kind(info().kernel_kind); }
   std::size_t step_count() const { return info().step_count; }
-  std::size_t scratch_bytes() const { return info().scratch_bytes; }
-  std::size_t constant_bytes() const { return info().constant_bytes; }
-  std::string description() const { return info().description; }
   // With the steps that only prepare another.
   std::vector<step_info> steps() const {
     return detail::query_steps(kerf_compiled_partition_get_step_info, get(),
                                info().total_step_count);
-  }
-  // The ports, with type, dims and layout filled in.
-  std::vector<logical_tensor> inputs() const {
-    const auto all = info();
-    return {all.inputs, all.inputs + all.input_count};
-  }
-  std::vector<logical_tensor> outputs() const {
-    const auto all = info();
-    return {all.outputs, all.outputs + all.output_count};
-  }
-  logical_tensor port(std::uint64_t tensor_id) const {
-    return detail::query<kerf_logical_tensor>(kerf_compiled_partition_get_logical_tensor, get(),
-                                              tensor_id);
-  }
-  logical_tensor port(const logical_tensor& same_id) const { return port(same_id.id()); }
-  std::vector<inplace_pair> inplace_pairs() const {
-    const auto all = info();
-    return {all.inplace_pairs, all.inplace_pairs + all.inplace_pair_count};
-  }
-  // What was done about each input that it writes into.
-  std::vector<state_info> states() const {
-    return detail::read_states(kerf_compiled_partition_get_states, get());
   }
 
   // Queues one run. Tensors are matched to ports by id, in any order.
@@ -70,20 +93,15 @@ class compiled_partition
     check(kerf_compiled_partition_execute(get(), queue.get(), arguments, inputs.size(),
                                           arguments + inputs.size(), outputs.size(), &raw));
   }
-
- private:
-  kerf_compiled_partition_info info() const {
-    return detail::query_info<kerf_compiled_partition_info>(kerf_compiled_partition_get_info,
-                                                            get());
-  }
 };
 
-class partition : public detail::handle<kerf_partition, kerf_partition_destroy> {
+class partition : public detail::with_ports<kerf_partition, kerf_partition_destroy,
+                                            kerf_partition_info, kerf_partition_get_info> {
  public:
-  using handle::handle;
+  using with_ports::with_ports;
   // Of one op, without a graph.
   partition(const op& only, const engine& device)
-      : handle(detail::create(kerf_partition_create_from_op, only.get(), device.get())) {}
+      : with_ports(detail::create(kerf_partition_create_from_op, only.get(), device.get())) {}
 
   bool supported() const { return info().supported != 0; }
   std::string reason() const { return info().reason; }
@@ -93,14 +111,6 @@ class partition : public detail::handle<kerf_partition, kerf_partition_destroy> 
   std::vector<std::uint64_t> op_ids() const {
     const auto all = info();
     return {all.op_ids, all.op_ids + all.op_count};
-  }
-  std::vector<logical_tensor> inputs() const {
-    const auto all = info();
-    return {all.inputs, all.inputs + all.input_count};
-  }
-  std::vector<logical_tensor> outputs() const {
-    const auto all = info();
-    return {all.outputs, all.outputs + all.output_count};
   }
   std::vector<std::uint64_t> written_input_ids() const {
     const auto all = info();
@@ -144,9 +154,6 @@ class partition : public detail::handle<kerf_partition, kerf_partition_destroy> 
       result[i] = partition(detail::query<kerf_partition*>(kerf_partition_list_get, owned, i));
     }
     return result;
-  }
-  kerf_partition_info info() const {
-    return detail::query_info<kerf_partition_info>(kerf_partition_get_info, get());
   }
 };
 
@@ -237,7 +244,8 @@ class graph : public detail::handle<kerf_graph, kerf_graph_destroy> {
   // Each function is called once, with a nested graph to fill, and returns a tensor or a vector of
   // them. It may use the tensors of the enclosing graphs.
   template <class Then, class Else>
-  std::vector<logical_tensor> add_if(const logical_tensor& condition, Then if_true, Else if_false) {
+  std::vector<logical_tensor> add_if(const logical_tensor& condition, Then&& if_true,
+                                     Else&& if_false) {
     op node(new_id_apart_from({condition}), "If", {condition});
     const std::size_t count = nest(node, "then", {}, if_true);
     nest(node, "else", {}, if_false);
@@ -245,8 +253,8 @@ class graph : public detail::handle<kerf_graph, kerf_graph_destroy> {
   }
   // The same, but the functions also get the loop's values, as a vector.
   template <class Condition, class Body>
-  std::vector<logical_tensor> add_while(array_ref<logical_tensor> initial, Condition condition,
-                                        Body body) {
+  std::vector<logical_tensor> add_while(array_ref<logical_tensor> initial, Condition&& condition,
+                                        Body&& body) {
     std::vector<logical_tensor> values;
     for (const logical_tensor& first : initial) {
       values.push_back(first.with_id(new_id_apart_from(initial))
@@ -265,6 +273,10 @@ class graph : public detail::handle<kerf_graph, kerf_graph_destroy> {
   // All that the graph knows of a tensor.
   logical_tensor logical(std::uint64_t tensor_id) const {
     return detail::query<kerf_logical_tensor>(kerf_graph_get_logical_tensor, get(), tensor_id);
+  }
+  // The id of the op that produces a tensor.
+  std::uint64_t producer(const logical_tensor& same_id) const {
+    return detail::query<std::uint64_t>(kerf_graph_get_producer, get(), same_id.id());
   }
 
   // Every op lands in exactly one partition, and the list is in an order that can be run.
@@ -315,7 +327,7 @@ class graph : public detail::handle<kerf_graph, kerf_graph_destroy> {
   }
   // Returns the number of results.
   template <class Fill>
-  std::size_t nest(op& node, const char* name, array_ref<logical_tensor> parameters, Fill fill) {
+  std::size_t nest(op& node, const char* name, array_ref<logical_tensor> parameters, Fill&& fill) {
     graph inner = nested();
     const std::vector<logical_tensor> results{fill(inner)};
     node.set_graph(name, inner, parameters, results);
