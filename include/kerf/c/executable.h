@@ -80,7 +80,8 @@ typedef struct kerf_op_callbacks {
 /* An engine that these structs name stands for the executable's engine of the same device. */
 
 /* Where an op must run. A pin on an If or a While also holds for the ops of its graphs that have
- * none of their own, and one on an op for the callbacks chooses their memory and stream. */
+ * none of their own, and one on an op for the callbacks chooses their memory and stream. An Assign
+ * or an End goes with its tensor, and cannot be pinned. */
 typedef struct kerf_pin {
   uint64_t op_id;
   const kerf_engine* engine;

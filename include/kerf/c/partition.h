@@ -187,7 +187,7 @@ typedef struct kerf_profile_record {
   size_t struct_size;
   size_t execution; /* how many executions the profile was given before this one */
   size_t step;      /* an index for kerf_compiled_partition_get_step_info */
-  int64_t start_ns; /* by the device's clock, since the start of the first record */
+  int64_t start_ns; /* by the device's clock, since the start of that device's first record */
   int64_t duration_ns;
 } kerf_profile_record;
 
