@@ -1,0 +1,123 @@
+"""Kerf partitions deep-learning graphs, and compiles and runs the parts. See doc/python.md."""
+
+import importlib
+import pkgutil
+from types import ModuleType
+
+# In a checkout, the compiled half of the package is in the build folder.
+__path__ = pkgutil.extend_path(__path__, __name__)
+
+from kerf import _openmp
+
+_openmp.share_with_pytorch()
+
+from kerf import _native
+from kerf._caches import clear_cache, get_cache_info, invalidate_constants, set_cache_capacity
+from kerf._callbacks import OpCall, OpShapes
+from kerf._engine import Allocator, Engine, Event, Profile, Stream
+from kerf._enums import (
+    Cache,
+    Conflict,
+    DataType,
+    EngineKind,
+    KernelKind,
+    Layout,
+    MathMode,
+    NativeStreamKind,
+    OpenMode,
+    Policy,
+    Property,
+    Stage,
+)
+from kerf._errors import (
+    Error,
+    FileError,
+    InternalError,
+    InvalidArgumentError,
+    InvalidDataTypeError,
+    InvalidFormatError,
+    InvalidGraphError,
+    InvalidOpError,
+    InvalidShapeError,
+    OutOfMemoryError,
+    RunError,
+    Status,
+    UnsupportedError,
+)
+from kerf._executable import BoundCall, Executable, Plan
+from kerf._graph import Graph
+from kerf._logical import MAX_RANK, LogicalTensor
+from kerf._op import Attribute, Op
+from kerf._partition import CompiledPartition, Partition
+from kerf._records import CacheInfo, DeviceInfo, PassInfo, ProfileRecord, StateInfo, StepInfo
+from kerf._saved import SavedModel
+from kerf._sizes import Dim, Size
+from kerf._tensor import Tensor
+
+__version__: str = _native.version()
+
+__all__ = [
+    "MAX_RANK",
+    "Allocator",
+    "Attribute",
+    "BoundCall",
+    "Cache",
+    "CacheInfo",
+    "CompiledPartition",
+    "Conflict",
+    "DataType",
+    "DeviceInfo",
+    "Dim",
+    "Engine",
+    "EngineKind",
+    "Error",
+    "Event",
+    "Executable",
+    "FileError",
+    "Graph",
+    "InternalError",
+    "InvalidArgumentError",
+    "InvalidDataTypeError",
+    "InvalidFormatError",
+    "InvalidGraphError",
+    "InvalidOpError",
+    "InvalidShapeError",
+    "KernelKind",
+    "Layout",
+    "LogicalTensor",
+    "MathMode",
+    "NativeStreamKind",
+    "Op",
+    "OpCall",
+    "OpShapes",
+    "OpenMode",
+    "OutOfMemoryError",
+    "Partition",
+    "PassInfo",
+    "Plan",
+    "Policy",
+    "Profile",
+    "ProfileRecord",
+    "Property",
+    "RunError",
+    "SavedModel",
+    "Size",
+    "Stage",
+    "StateInfo",
+    "Status",
+    "StepInfo",
+    "Stream",
+    "Tensor",
+    "UnsupportedError",
+    "clear_cache",
+    "get_cache_info",
+    "invalidate_constants",
+    "set_cache_capacity",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Imports `kerf.torch`, and with it PyTorch, when it is first used."""
+    if name == "torch":
+        return importlib.import_module("kerf.torch")
+    raise AttributeError(f"module 'kerf' has no attribute {name!r}")

@@ -1,0 +1,209 @@
+"""Other libraries' arrays, seen through DLPack."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from kerf import _native
+from kerf._enums import DataType, EngineKind, Layout, Property
+from kerf._errors import InvalidArgumentError, InvalidDataTypeError, InvalidShapeError
+from kerf._logical import LogicalTensor, dense_strides
+
+if TYPE_CHECKING:
+    from kerf._engine import Engine, Stream
+
+
+class ElementType(NamedTuple):
+    code: int  # DLPack's
+    bits: int
+    name: str  # NumPy's or ml_dtypes', and PyTorch's
+
+
+# DLPack has no settled form for 4-bit integers, so they travel as bytes.
+ELEMENT_TYPES = {
+    DataType.f32: ElementType(2, 32, "float32"),
+    DataType.bf16: ElementType(4, 16, "bfloat16"),
+    DataType.f16: ElementType(2, 16, "float16"),
+    DataType.s8: ElementType(0, 8, "int8"),
+    DataType.u8: ElementType(1, 8, "uint8"),
+    DataType.s32: ElementType(0, 32, "int32"),
+    DataType.s64: ElementType(0, 64, "int64"),
+    DataType.boolean: ElementType(6, 8, "bool"),
+    DataType.f8_e5m2: ElementType(12, 8, "float8_e5m2"),
+    DataType.f8_e4m3: ElementType(10, 8, "float8_e4m3fn"),
+}
+BEYOND_NUMPY = (DataType.bf16, DataType.f8_e5m2, DataType.f8_e4m3)
+_BY_CODE = {(element.code, element.bits): dtype for dtype, element in ELEMENT_TYPES.items()}
+_BY_EXTENSION = {ELEMENT_TYPES[dtype].name: dtype for dtype in BEYOND_NUMPY}
+
+# DLPack's device types.
+DEVICE_TYPES = {EngineKind.cpu: 1, EngineKind.cuda: 2, EngineKind.level_zero: 14}
+_CUDA_PINNED = 3
+_CUDA_MANAGED = 13
+_LEGACY_DEFAULT_STREAM = 1
+
+
+def is_torch(array: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(array, torch.Tensor)
+
+
+def is_elementwise(logical: LogicalTensor) -> bool:
+    """Whether an array can show its elements. Otherwise an array is a run of its bytes."""
+    return logical.layout != Layout.opaque and logical.dtype not in (DataType.s4, DataType.u4)
+
+
+def numpy_type(dtype: DataType) -> np.dtype[Any]:
+    if dtype in BEYOND_NUMPY:
+        importlib.import_module("ml_dtypes")  # which teaches NumPy the name
+    return np.dtype(ELEMENT_TYPES[dtype].name)
+
+
+class View:
+    """An array's memory, which stays valid while the view lives."""
+
+    __slots__ = (
+        "_kept",
+        "address",
+        "bits",
+        "device_index",
+        "device_type",
+        "dims",
+        "dtype",
+        "source",
+        "strides",
+        "writable",
+    )
+    address: int
+    bits: int
+    device_index: int
+    device_type: int
+    dtype: DataType | None
+    writable: bool
+
+    def __init__(self, array: Any, stream: Stream | None = None) -> None:
+        """On CUDA, the stream's later work waits for the work that makes the array."""
+        self.source = array
+        extension = None
+        if isinstance(array, np.generic):
+            array = np.asarray(array)
+        if isinstance(array, np.ndarray):
+            if array.dtype.isbuiltin == 2 and (extension := _BY_EXTENSION.get(array.dtype.name)):
+                array = array.view(f"u{array.itemsize}")
+        elif hasattr(array, "__dlpack__"):
+            array = _capsule(array, stream)
+        kept = _native.view_array(array) if array is not None else None
+        if kept is None:
+            raise InvalidArgumentError(
+                f"this {_name_of(self.source)} cannot share its memory through DLPack"
+            )
+        self._kept = kept
+        (
+            self.address,
+            code,
+            self.bits,
+            dims,
+            strides,
+            self.device_type,
+            self.device_index,
+            self.writable,
+        ) = kept.fields()
+        self.dtype = extension or _BY_CODE.get((code, self.bits))
+        self.dims: tuple[int, ...] = tuple(dims)
+        self.strides: tuple[int, ...] = tuple(strides)
+        # No element is found by the stride of an axis that has one, or by any of an empty array.
+        if 0 in dims:
+            self.strides = dense_strides(dims)
+        elif 1 in dims:
+            self.strides = tuple(
+                dense if dim == 1 else stride
+                for dim, stride, dense in zip(dims, strides, dense_strides(dims), strict=True)
+            )
+        if min(self.strides, default=0) < 0:
+            raise InvalidShapeError(f"the array has negative strides, {strides}; pass a copy")
+
+    @property
+    def on_host(self) -> bool:
+        return self.device_type in (DEVICE_TYPES[EngineKind.cpu], _CUDA_PINNED, _CUDA_MANAGED)
+
+    @property
+    def nbytes(self) -> int:
+        """From the first element to the last."""
+        if 0 in self.dims:
+            return 0
+        last = sum((dim - 1) * stride for dim, stride in zip(self.dims, self.strides, strict=True))
+        return ((last + 1) * self.bits + 7) // 8
+
+    def check_device(self, logical: LogicalTensor, engine: Engine) -> None:
+        if engine.kind == EngineKind.cpu or logical.property == Property.host_scalar:
+            place, reachable = "in host memory", self.on_host
+        else:
+            place = f"on {engine.kind} device {engine.index}"
+            reachable = (
+                (self.device_type, self.device_index) == (DEVICE_TYPES[engine.kind], engine.index)
+                or (
+                    engine.kind == EngineKind.cuda
+                    and self.device_type in (_CUDA_PINNED, _CUDA_MANAGED)
+                )
+                or (self.on_host and engine.device.reads_host_memory)
+            )
+        if not reachable:
+            raise InvalidArgumentError(
+                f"tensor {logical.id} must be {place}, but its array is on DLPack's device "
+                f"({self.device_type}, {self.device_index})"
+            )
+
+    def complete(self, logical: LogicalTensor) -> LogicalTensor:
+        """The description with what it leaves open taken from the array, which must fit the rest."""
+        if not is_elementwise(logical):
+            if self.strides != dense_strides(self.dims) or self.nbytes < logical.nbytes:
+                raise InvalidShapeError(
+                    f"{logical} needs a dense array of {logical.nbytes} bytes, but its array has "
+                    f"dims {list(self.dims)}, strides {list(self.strides)} and {self.nbytes} bytes"
+                )
+            return logical
+        if self.dtype is None or logical.dtype not in (self.dtype, DataType.unknown):
+            raise InvalidDataTypeError(
+                f"tensor {logical.id} has the type {logical.dtype}, but got a {_name_of(self.source)}"
+            )
+        dims, strides = logical.dims, logical.strides
+        if dims is not None and (
+            len(dims) != len(self.dims)
+            or any(isinstance(a, int) and a != b for a, b in zip(dims, self.dims, strict=True))
+        ):
+            raise InvalidShapeError(f"{logical} got an array with dims {list(self.dims)}")
+        if strides is None or None in strides:
+            strides = self.strides
+        elif 0 not in self.dims and any(
+            dim > 1 and a != b for dim, a, b in zip(self.dims, strides, self.strides, strict=True)
+        ):
+            raise InvalidShapeError(f"{logical} got an array with strides {list(self.strides)}")
+        return LogicalTensor(logical.id, self.dtype, self.dims, strides, property=logical.property)
+
+
+def _name_of(array: object) -> str:
+    dtype = getattr(array, "dtype", None)
+    return type(array).__name__ + (f" of {dtype}" if dtype is not None else "")
+
+
+def _capsule(array: Any, stream: Stream | None) -> Any:
+    if is_torch(array):
+        if array.is_neg():
+            raise InvalidArgumentError("the tensor's sign is not in its memory; call resolve_neg()")
+        if array.requires_grad:
+            array = array.detach()
+    options = {}
+    try:
+        on_cuda = stream is not None and stream.engine.kind == EngineKind.cuda
+        if stream and on_cuda and array.__dlpack_device__()[0] == DEVICE_TYPES[EngineKind.cuda]:
+            options["stream"] = stream.native or _LEGACY_DEFAULT_STREAM
+        try:
+            return array.__dlpack__(max_version=(1, 1), **options)
+        except TypeError:  # from a producer older than DLPack 1.0
+            return array.__dlpack__(**options)
+    except BufferError as error:
+        raise InvalidArgumentError(f"this {_name_of(array)} cannot be shared: {error}") from error

@@ -1,0 +1,124 @@
+"""Python functions that run the ops which no back end takes."""
+
+from __future__ import annotations
+
+import gc
+import traceback
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from kerf import _native
+from kerf._engine import Engine, Stream
+from kerf._errors import InvalidArgumentError
+from kerf._logical import LogicalTensor, raw_list, wrap_list
+from kerf._tensor import Tensor
+
+
+@dataclass(frozen=True)
+class OpShapes:
+    """An op whose outputs the graph describes only in part."""
+
+    op_id: int
+    op_kind: str
+    op_name: str
+    symbols: dict[str, int]
+    inputs: tuple[LogicalTensor, ...]
+    outputs: tuple[LogicalTensor, ...]
+
+
+@dataclass(frozen=True)
+class OpCall:
+    """An op to run. Its tensors, and arrays made of them, end when the function returns."""
+
+    op_id: int
+    op_kind: str
+    op_name: str
+    symbols: dict[str, int]
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    stream: Stream
+    context: Any
+
+
+RunOp: TypeAlias = Callable[[OpCall], object]
+InferOp: TypeAlias = Callable[[OpShapes], Iterable[LogicalTensor]]
+
+
+class _Loan:
+    """Stands as the owner of memory that is the library's, to tell whether an array still has it."""
+
+
+@contextmanager
+def lent(tensors: list[Tensor], borrower: str) -> Iterator[None]:
+    """Takes the tensors' memory back afterwards, and fails if an array of it was kept."""
+    loan = _Loan()
+    for tensor in tensors:
+        tensor._memory = loan
+    outstanding = weakref.ref(loan)
+    del loan
+    try:
+        yield
+    except BaseException as error:
+        # A debugger or a test's report would print the arrays in these frames.
+        traceback.clear_frames(error.__traceback__)
+        raise
+    finally:
+        for tensor in tensors:
+            tensor.set_data(None)
+            tensor._memory = None
+    if outstanding() is not None:
+        gc.collect()
+    if outstanding() is not None:
+        raise InvalidArgumentError(
+            f"{borrower} kept an array of one of its tensors, whose memory is no longer valid; "
+            "keep a copy instead"
+        )
+
+
+def tensors_at(
+    ports: Iterable[_native.LogicalTensor], data: Iterable[int], engine: Engine, writable: bool
+) -> list[Tensor]:
+    tensors = [Tensor(port, engine, at) for port, at in zip(wrap_list(ports), data, strict=True)]
+    for tensor in tensors:
+        tensor.writable = writable
+    return tensors
+
+
+class Dispatcher:
+    """What the extension calls."""
+
+    def __init__(self, run_op: RunOp, infer_op: InferOp | None) -> None:
+        self._run_op, self._infer_op = run_op, infer_op
+        self.infers = infer_op is not None
+
+    def run(self, call: dict[str, Any]) -> None:
+        stream, context = call["run"]
+        inputs = tensors_at(call["inputs"], call["input_data"], stream.engine, writable=False)
+        outputs = tensors_at(call["outputs"], call["output_data"], stream.engine, writable=True)
+        with lent(inputs + outputs, f"the callback of op {call['op_id']}"):
+            self._run_op(OpCall(*_identity(call), inputs, outputs, stream, context))
+
+    def infer(self, call: dict[str, Any]) -> list[_native.LogicalTensor]:
+        assert self._infer_op is not None
+        shapes = OpShapes(*_identity(call), wrap_list(call["inputs"]), wrap_list(call["outputs"]))
+        outputs = list(self._infer_op(shapes))
+        if len(outputs) != len(shapes.outputs):
+            raise InvalidArgumentError(
+                f"op {shapes.op_id} has {len(shapes.outputs)} outputs, but {len(outputs)} were inferred"
+            )
+        return raw_list(
+            output.with_id(port.id) for output, port in zip(outputs, shapes.outputs, strict=True)
+        )
+
+
+def _identity(call: dict[str, Any]) -> tuple[int, str, str, dict[str, int]]:
+    return call["op_id"], call["op_kind"], call["op_name"], call["symbols"]
+
+
+def dispatcher_for(run_op: RunOp | None, infer_op: InferOp | None) -> Dispatcher | None:
+    if run_op is None and infer_op is not None:
+        raise InvalidArgumentError("infer_op needs run_op")
+    return Dispatcher(run_op, infer_op) if run_op is not None else None

@@ -1,0 +1,114 @@
+"""The enums of the C API. Wherever one is taken, its member's name does too."""
+
+import enum
+
+from kerf import _native
+from kerf._errors import InvalidArgumentError
+
+
+class _Named(enum.IntEnum):
+    def __str__(self) -> str:
+        return self.name
+
+    def __format__(self, specification: str) -> str:
+        return format(self.name, specification)
+
+
+def member(kind: type[_Named], value: int | str) -> int:
+    """The number of a member that may be given by its name."""
+    if isinstance(value, kind):
+        return value
+    if isinstance(value, str) and value in kind.__members__:
+        return kind[value]
+    raise InvalidArgumentError(
+        f"{value!r} is no {kind.__name__}; the choices are {', '.join(kind.__members__)}"
+    )
+
+
+class DataType(_Named):
+    unknown = 0
+    f32 = 1
+    bf16 = 2
+    f16 = 3
+    s8 = 4
+    u8 = 5
+    s4 = 6
+    u4 = 7
+    s32 = 8
+    s64 = 9
+    boolean = 10
+    f8_e5m2 = 11
+    f8_e4m3 = 12
+
+
+class Layout(_Named):
+    strided = 0
+    any = 1
+    opaque = 2
+
+
+class Property(_Named):
+    variable = 0
+    constant = 1
+    host_scalar = 2
+
+
+class MathMode(_Named):
+    strict = 0
+    tf32 = 1
+    bf16 = 2
+    f16 = 3
+    any = 4
+
+
+class EngineKind(_Named):
+    cpu = 0
+    cuda = 1
+    level_zero = 2
+
+
+class KernelKind(_Named):
+    fused = 0
+    large_partition = 1
+    dummy = 2
+
+
+class Policy(_Named):
+    max = 0
+    fusion = 1
+    debug = 2
+
+
+class Cache(_Named):
+    compile = 0
+    constant = 1
+
+
+class NativeStreamKind(_Named):
+    none = 0
+    cuda = 1
+    level_zero_queue = 2
+    level_zero_command_list = 3
+
+
+class Stage(_Named):
+    original = 0
+    quantization = 1
+    subgraph = 2
+    whole_graph = 3
+    before_build = 4
+
+    def __str__(self) -> str:
+        return _native.stage_name(self)
+
+
+class Conflict(_Named):
+    none = 0
+    ordered = 1
+    copied = 2
+
+
+class OpenMode(_Named):
+    default = 0
+    copy = 1
+    in_place = 2

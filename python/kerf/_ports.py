@@ -1,0 +1,77 @@
+"""What compiled partitions and executables both do with the memory of a run."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from kerf import _native
+from kerf._arrays import View
+from kerf._engine import Stream
+from kerf._enums import Property
+from kerf._errors import InvalidArgumentError
+from kerf._logical import LogicalTensor, dense_strides
+from kerf._tensor import Arguments, Tensor, as_tensors, read_only
+
+
+class Ports:
+    def __init__(self, ports: Iterable[LogicalTensor], written_ids: Collection[int]) -> None:
+        self.by_id = {port.id: port for port in ports}
+        self.written_ids = frozenset(written_ids)
+        self.constant_ids = frozenset(
+            id for id, port in self.by_id.items() if port.property == Property.constant
+        )
+        self._constants: dict[int, tuple[int, int, object]] = {}
+        self._lock = threading.RLock()
+
+    def hold_constant(self, tensor_id: int, address: int, nbytes: int, memory: object) -> None:
+        """The library knows a constant by its address, so another array must not come to have it.
+
+        Each port's latest array is kept, and what was made from an earlier one is forgotten.
+        """
+        with self._lock:
+            earlier = self._constants.get(tensor_id)
+            if earlier and earlier[0] != address:
+                _native.constant_cache_invalidate(earlier[0], earlier[1])
+            self._constants[tensor_id] = (address, nbytes, memory)
+
+    def prepare(self, stream: Stream, inputs: Arguments, outputs: Arguments, scratch: Any) -> Run:
+        run = Run(
+            as_tensors(inputs, self.by_id, stream),
+            as_tensors(outputs, self.by_id, stream),
+            scratch,
+            stream,
+        )
+        for tensor in run.outputs:
+            tensor._check_writable()
+        if self.written_ids or self.constant_ids:
+            for tensor in run.inputs:
+                logical = tensor.logical
+                if logical.id in self.written_ids and not tensor.writable:
+                    raise read_only(logical.id)
+                if logical.id in self.constant_ids and tensor._memory is not None:
+                    self.hold_constant(logical.id, tensor.address, logical.nbytes, tensor._memory)
+        return run
+
+
+class Run:
+    """The arguments of one run, whose memory it keeps even if another thread calls set_data."""
+
+    def __init__(
+        self, inputs: list[Tensor], outputs: list[Tensor], scratch: Any, stream: Stream
+    ) -> None:
+        self.inputs, self.outputs = inputs, outputs
+        self._memory = [tensor._memory for tensor in inputs + outputs]
+        self._scratch = (0, 0)
+        if scratch is not None:
+            view = View(scratch, stream)
+            if not view.writable or view.strides != dense_strides(view.dims):
+                raise InvalidArgumentError("the scratch must be a dense array that can be written")
+            view.check_device(LogicalTensor(0), stream.engine)
+            self._memory.append(view)
+            self._scratch = (view.address, view.nbytes)
+
+    def native(self) -> tuple[Sequence[_native.Tensor], Sequence[_native.Tensor], int, int]:
+        inputs = [tensor._handle for tensor in self.inputs]
+        return inputs, [tensor._handle for tensor in self.outputs], *self._scratch

@@ -1,0 +1,195 @@
+"""A description with memory."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from kerf import _native
+from kerf._arrays import BEYOND_NUMPY, DEVICE_TYPES, ELEMENT_TYPES, View, is_elementwise, numpy_type
+from kerf._engine import Engine, Stream
+from kerf._enums import DataType, EngineKind, Property
+from kerf._errors import InvalidArgumentError, InvalidDataTypeError
+from kerf._logical import LogicalTensor
+
+
+class Tensor:
+    """Wraps memory without copying it, and shows it to other libraries through DLPack.
+
+    `data` is an array, which the tensor keeps alive and which fills in what `logical` leaves open;
+    or an address, whose memory the caller keeps; or None until `set_data`.
+    """
+
+    def __init__(self, logical: LogicalTensor, engine: Engine, data: Any = None) -> None:
+        self.engine = engine
+        self._memory: object = None
+        self.writable = True
+        address = data or 0 if _is_address(data) else 0
+        if not _is_address(data):
+            view = data if isinstance(data, View) else View(data)
+            view.check_device(logical, engine)
+            logical = view.complete(logical)
+            address, self._memory, self.writable = view.address, view, view.writable
+        self._handle = _native.tensor_create(logical._raw, engine._handle, address)
+
+    @staticmethod
+    def allocate(logical: LogicalTensor, engine: Engine) -> Tensor:
+        """With uninitialised memory from the engine's allocator."""
+        owner = _native.tensor_allocate(logical._raw, engine._handle)
+        tensor = Tensor(logical, engine, _native.tensor_get_data(owner))
+        tensor._memory = owner
+        return tensor
+
+    @property
+    def logical(self) -> LogicalTensor:
+        return LogicalTensor._wrap(_native.tensor_get_logical_tensor(self._handle))
+
+    @property
+    def address(self) -> int:
+        return _native.tensor_get_data(self._handle)
+
+    def set_data(self, data: Any) -> None:
+        """Points it at an address, or at another array of the same type, dims and strides."""
+        if _is_address(data):
+            _native.tensor_set_data(self._handle, data or 0)
+            self.writable = True
+            return
+        logical = self.logical
+        view = View(data)
+        view.check_device(logical, self.engine)
+        view.complete(
+            logical.with_strides(logical.element_strides) if is_elementwise(logical) else logical
+        )
+        _native.tensor_set_data(self._handle, view.address)
+        self._memory, self.writable = view, view.writable
+
+    def numpy(self) -> np.ndarray[Any, Any]:
+        """The same memory, which is the host's. bf16 and 8-bit floats need ml_dtypes."""
+        if self.__dlpack_device__()[0] != DEVICE_TYPES[EngineKind.cpu]:
+            raise InvalidArgumentError(f"{self} is not in host memory; use Stream.copy")
+        dtype, dims, strides = self._as_array()
+        element = numpy_type(dtype)
+        if 0 in dims:
+            return np.empty(dims, element)
+        interface = {
+            "version": 3,
+            "typestr": f"<u{element.itemsize}",
+            "shape": dims,
+            "strides": tuple(stride * element.itemsize for stride in strides),
+            "data": (self.address, not self.writable),
+        }
+        return np.asarray(_Exported(interface, self._memory)).view(element)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        if self.engine.kind == EngineKind.cpu or self.logical.property == Property.host_scalar:
+            return DEVICE_TYPES[EngineKind.cpu], 0
+        return DEVICE_TYPES[self.engine.kind], self.engine.index
+
+    def __dlpack__(self, *, stream: int | None = None, **options: Any) -> Any:
+        """A tensor belongs to no stream: on a GPU, wait for the work that writes it first."""
+        dtype, dims, strides = self._as_array()
+        code, bits, _ = ELEMENT_TYPES[dtype]
+        device_type, index = self.__dlpack_device__()
+        return _native.export_array(
+            (self._memory,),
+            self.address,
+            code,
+            bits,
+            dims,
+            strides,
+            device_type,
+            index,
+            self.writable,
+        ).__dlpack__(**options)
+
+    def _as_array(self) -> tuple[DataType, tuple[int, ...], tuple[int, ...]]:
+        logical = self.logical
+        if not self.address and logical.nbytes:
+            raise InvalidArgumentError(f"tensor {logical.id} has no data")
+        if is_elementwise(logical):
+            return logical.dtype, logical.shape, logical.element_strides
+        return DataType.u8, (logical.nbytes,), (1,)
+
+    def _check_writable(self) -> None:
+        if not self.writable:
+            raise read_only(self.logical.id)
+
+    def __repr__(self) -> str:
+        return f"Tensor({self.logical}, {self.engine})"
+
+
+class _Exported:
+    def __init__(self, interface: dict[str, Any], memory: object) -> None:
+        self.__array_interface__ = interface
+        self._memory = memory
+
+
+def _is_address(data: object) -> bool:
+    return data is None or isinstance(data, int)
+
+
+def read_only(tensor_id: int) -> InvalidArgumentError:
+    return InvalidArgumentError(f"tensor {tensor_id} is written, but its array is read-only")
+
+
+# Tensors, or arrays by their descriptions or ids.
+Arguments: TypeAlias = Iterable[Tensor] | Mapping[LogicalTensor, Any] | Mapping[int, Any]
+
+
+def view_for(port: LogicalTensor, data: Any, stream: Stream | None) -> View:
+    """Here a Python number is a value, and never an address."""
+    if isinstance(data, bool | int | float) and port.dtype in ELEMENT_TYPES:
+        element = numpy_type(port.dtype)
+        if isinstance(data, float) and element.kind in "biu":
+            raise InvalidDataTypeError(
+                f"tensor {port.id} has the type {port.dtype}, but got {data}"
+            )
+        data = np.full([1] * (port.rank or 0), data, element)
+    return View(data, stream)
+
+
+def as_tensors(
+    arguments: Arguments, ports: Mapping[int, LogicalTensor], stream: Stream
+) -> list[Tensor]:
+    if not isinstance(arguments, Mapping):
+        tensors = list(arguments)
+        for tensor in tensors:
+            if not isinstance(tensor, Tensor):
+                raise InvalidArgumentError(
+                    f"a list of arguments holds kerf.Tensor, not {type(tensor).__name__}; "
+                    "give arrays as {logical_tensor: array}"
+                )
+        return tensors
+    tensors = []
+    for key, data in arguments.items():
+        given = key if isinstance(key, LogicalTensor) else LogicalTensor(key)
+        port = ports.get(given.id, given)
+        tensors.append(Tensor(port, stream.engine, view_for(port, data, stream)))
+    return tensors
+
+
+def new_array(logical: LogicalTensor, engine: Engine, library: str) -> tuple[Any, int]:
+    """An array of "torch", of "numpy" or of Kerf's own, where that can hold it, and its address."""
+    if is_elementwise(logical):
+        dims, strides = logical.shape, logical.element_strides
+        if library == "torch":
+            torch = sys.modules["torch"]
+            dtype = getattr(torch, ELEMENT_TYPES[logical.dtype].name)
+            device = (
+                torch.device("cpu")
+                if engine.kind == EngineKind.cpu
+                else torch.device("cuda", engine.index)
+            )
+            array = torch.empty_strided(dims, strides, dtype=dtype, device=device)
+            return array, array.data_ptr()
+        if library == "numpy" and (logical.dtype not in BEYOND_NUMPY or "ml_dtypes" in sys.modules):
+            tensor = Tensor.allocate(logical, engine)
+            return tensor.numpy(), tensor.address
+    tensor = Tensor.allocate(logical, engine)
+    return tensor, tensor.address
