@@ -23,6 +23,10 @@ foreach(source IN ITEMS linear_layer.c attention.cpp framework_loop.cpp changing
   add_test(NAME example_${name} COMMAND example_${name})
   set_tests_properties(example_${name} PROPERTIES LABELS cpu)
 endforeach()
+# It needs a model, which tests/torch gives it.
+add_executable(example_run_model run_model.c)
+target_link_libraries(example_run_model PRIVATE kerf::kerf)
+target_compile_options(example_run_model PRIVATE -pedantic-errors)
 # Outside Kerf's build, that folder is a project of its own.
 if(NOT PROJECT_IS_TOP_LEVEL)
   add_subdirectory(backend)

@@ -1,0 +1,127 @@
+"""Saves a model whose ops are all Kerf's, so that it runs without Python."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.export.graph_signature import InputKind
+from torch.fx import GraphModule, Node
+from torch.utils import _pytree as pytree
+
+import kerf
+from kerf.torch._ahead import Arguments, Example, calls_in, changing_dims, copy_of
+from kerf.torch._backend import trace
+from kerf.torch._devices import Place, device_of
+from kerf.torch._nodes import attribute_of, op_name, value_of
+from kerf.torch._options import GivenOptions, Settings
+from kerf.torch._program import translate_for
+from kerf.torch._region import is_read
+from kerf.torch.translate.effects import written
+
+
+def save(
+    model: torch.nn.Module,
+    example_inputs: Example | list[Example],
+    path: str | os.PathLike[str],
+    options: GivenOptions = None,
+) -> None:
+    """Writes the model's inference, with its weights, as a saved Kerf model.
+
+    Its inputs are the examples' tensors and its outputs are the result's, both in PyTorch's order.
+    Dims in which the examples differ may have any size that the model allows.
+
+    Raises:
+        kerf.UnsupportedError: It names each op that would need PyTorch.
+    """
+    settings = Settings(options)
+    examples = [copy_of(arguments) for arguments in calls_in(example_inputs)]
+    if len({pytree.tree_structure(example) for example in examples}) != 1:
+        raise kerf.InvalidArgumentError(
+            "save needs one example, or several with the same arguments"
+        )
+    with torch.no_grad():
+        exported = _export(model, examples)
+        module = _functional(exported, settings)
+
+    inputs = module.graph.find_nodes(op="placeholder")
+    state = {**exported.state_dict, **exported.constants}
+    weights: dict[Node, Any] = {}
+    given = []
+    for node, spec in zip(inputs, exported.graph_signature.input_specs, strict=True):
+        if spec.kind == InputKind.USER_INPUT:
+            given.append(node)
+        elif any(node in written(user) for user in node.users):
+            raise kerf.UnsupportedError(f"the model writes into {spec.target}; make it an argument")
+        else:
+            weights[node] = state[str(spec.target)]
+    for node in module.graph.find_nodes(op="get_attr"):
+        if isinstance(attribute_of(node), Tensor):
+            weights[node] = attribute_of(node)
+
+    place = Place(device_of(module.graph.nodes), settings.engines)
+    translation = translate_for(module, place.device, settings, weights)
+    if translation.reasons:
+        left = Counter((op_name(node), why) for node, why in translation.reasons.items())
+        lines = (f"\n  {count} {op}: {why}" for (op, why), count in left.items())
+        raise kerf.UnsupportedError(
+            "the model cannot be saved, as it needs PyTorch for" + "".join(lines)
+        )
+    graph, ports = translation.graph, translation.tensors
+    graph.set_math_mode(settings.precision)
+    for node in given:
+        if node in ports and not is_read(graph, ports[node]):
+            graph.add_op(kerf.Op(graph.new_id(), "End", [ports[node]]))
+    constants = {ports[node]: data for node, data in weights.items() if is_read(graph, ports[node])}
+    executable = kerf.Executable(
+        graph, place.home, generalised=True, constants=constants, borrow_constants=True
+    )
+    for example in examples:
+        leaves = zip(given, pytree.tree_leaves(example), strict=True)
+        shapes = [ports[node].with_dims(leaf.shape) for node, leaf in leaves if node in ports]
+        executable.prewarm(inputs=shapes)
+    executable.save(path)
+
+
+def _export(model: torch.nn.Module, examples: list[Arguments]) -> torch.export.ExportedProgram:
+    def size(example: Arguments) -> int:
+        return sum(leaf.numel() for leaf in pytree.tree_leaves(example) if isinstance(leaf, Tensor))
+
+    # A dim of 1 would be taken for fixed.
+    example, dims = max(
+        zip(examples, changing_dims(examples), strict=True), key=lambda e: size(e[0])
+    )
+    shapes = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
+    for tensor, axes in zip(pytree.tree_leaves(example), dims, strict=True):
+        if axes:
+            shapes[tensor] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
+    return torch.export.export(model, *example, dynamic_shapes=shapes if any(dims) else None)
+
+
+def _functional(exported: torch.export.ExportedProgram, settings: Settings) -> GraphModule:
+    """The graph that `torch.compile` would give, with a dense result of its own for each output."""
+    source = exported.graph_module
+    output = source.graph.output_node()
+    results = [each for each in output.args[0] if isinstance(each, Node)]  # type: ignore[union-attr]
+    # Ports are listed by id, and these copies get theirs in order.
+    with source.graph.inserting_before(output):
+        dense = {"memory_format": torch.contiguous_format}
+        copies = [
+            source.graph.call_function(torch.ops.aten.clone.default, (each,), dense)
+            for each in results
+        ]
+    output.args = (tuple(copies),)
+    source.recompile()
+
+    found: list[GraphModule] = []
+
+    def keep(module: GraphModule, _: str) -> Callable[..., Any]:
+        found.append(module)
+        return torch._functorch.aot_autograd.make_boxed_func(module)
+
+    trace(source, list(map(value_of, source.graph.find_nodes(op="placeholder"))), settings, keep)
+    return found[0]

@@ -1,0 +1,183 @@
+"""compile, explain, record, save and the options."""
+
+import os
+import subprocess
+
+import kerf.torch
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch_support import (
+    add_ten,
+    assert_same,
+    check,
+    compiled,
+    ops_in_pytorch,
+    packings,
+    relative_error,
+)
+
+
+def mlp():
+    return nn.Sequential(nn.Linear(64, 64), nn.GELU(), nn.Linear(64, 8))
+
+
+@pytest.mark.usefixtures("no_grad")
+def test_compile_leaves_nothing_for_the_first_calls():
+    model, examples = mlp(), [torch.randn(5, 64), torch.randn(40, 64)]
+    runs = kerf.torch.compile(model, examples)
+    before = packings()
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for x in examples:
+            assert_same(runs(x), model(x))
+        assert packings() == before
+        check(model, torch.randn(9, 64), runs=runs)
+
+
+def test_compile_warms_the_backward_pass_and_changes_nothing():
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.norm = nn.BatchNorm1d(4)
+
+        def forward(self, x, *, scale):
+            x.add_(1)
+            return self.norm(x) * scale * torch.rand(4)
+
+    model, example = Model(), {"x": torch.ones(3, 4), "scale": 2}
+    state, generator = {k: v.clone() for k, v in model.state_dict().items()}, torch.get_rng_state()
+    report = kerf.torch.explain(model, example)
+    assert [graph.kind for graph in report.graphs] == ["forward", "backward"]
+    torch.testing.assert_close(model.state_dict(), state, rtol=0, atol=0)
+    assert torch.equal(torch.get_rng_state(), generator)
+    assert model.norm.weight.grad is None and torch.equal(example["x"], torch.ones(3, 4))
+
+
+def test_explain_tells_what_ran_where_and_why():
+    report = kerf.torch.explain(lambda x: add_ten(x @ x).relu(), torch.randn(4, 4))
+    (graph,) = report.graphs
+    assert [(op.op, op.partition) for op in graph.ops] == [
+        ("aten.mm.default", 0),
+        ("kerf_test.add_ten.default", None),
+        ("aten.relu.default", 1),
+    ]
+    assert (report.op_count, report.kerf_op_count) == (3, 2)
+    assert graph.ops[1].source.startswith(__file__)
+    assert "[4,4]" in graph.partitions[0].explanation
+    assert "2 of 3 ATen ops ran in Kerf (66.7%)" in str(report)
+    assert f"kerf_test.add_ten.default at {graph.ops[1].source}: Kerf has no such op" in str(report)
+
+
+def test_record_counts_the_calls_within_it():
+    runs, x = compiled(lambda x: x + 1), torch.ones(3)
+    runs(x)
+    with kerf.torch.record() as report:
+        runs(x), runs(x)
+    runs(x)
+    assert [graph.calls for graph in report.graphs] == [2]
+
+
+@pytest.mark.usefixtures("no_grad")
+@pytest.mark.parametrize("name", ["aten.gelu", "aten::gelu.default", [torch.ops.aten.gelu]])
+def test_leave(name):
+    assert ops_in_pytorch(check(mlp(), torch.randn(3, 64), leave=name)) == ["aten.gelu.default"]
+
+
+def test_min_partition_ops():
+    report = check(
+        lambda x: add_ten(x.sin().t().cos()).exp(), torch.randn(3, 4), min_partition_ops=2
+    )
+    assert ops_in_pytorch(report) == ["kerf_test.add_ten.default", "aten.exp.default"]
+    assert "1 of min_partition_ops = 2" in str(report)
+
+
+@pytest.mark.usefixtures("no_grad")
+def test_precision(tmp_path):
+    model, x, options = mlp(), torch.randn(32, 64), kerf.torch.Options(precision="bf16")
+    assert relative_error(kerf.torch.compile(model, x, options)(x), model(x)) < 2**-6
+    kerf.torch.save(model, x, tmp_path / "model.kerf", options)
+    assert '"fpmath_mode":"bf16"' in kerf.SavedModel(tmp_path / "model.kerf").graph().to_json()
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        ({"precison": "bf16"}, "'precison' is no option"),
+        ({"precision": "half"}, "'half' is no MathMode"),
+        ({"engines": ["tpu"]}, "'tpu' is no EngineKind"),
+        ({"engines": "cpu:first"}, "is no engine"),
+        ({"leave": ["aten.no_such_op"]}, "is no operator"),
+        ({"min_partition_ops": -1}, "whole number"),
+    ],
+)
+def test_a_bad_option_is_named(options, message):
+    with pytest.raises(kerf.InvalidArgumentError, match=message):
+        kerf.torch.compile(mlp(), torch.randn(3, 64), options)
+
+
+class Scorer(nn.Module):
+    """Its outputs are in another order than it computes them, and it ignores an argument."""
+
+    def __init__(self):
+        super().__init__()
+        self.mlp, self.shift = mlp(), torch.randn(8)
+
+    def forward(self, x, ignored, bias):
+        hidden = self.mlp(x) + self.shift + bias * torch.tensor([2.0] * 8)
+        return {"scores": hidden.softmax(-1), "hidden": hidden.t()}
+
+
+@pytest.mark.usefixtures("no_grad")
+def test_a_saved_model_keeps_its_order_and_takes_other_sizes(tmp_path):
+    def example(rows):
+        return torch.randn(rows, 64), torch.zeros(2), torch.randn(8)
+
+    model = Scorer()
+    kerf.torch.save(model, [example(1), example(5)], tmp_path / "model.kerf")
+    loaded = kerf.Executable.load(tmp_path / "model.kerf")
+    for rows in 1, 5, 12:
+        arguments = example(rows)
+        torch.testing.assert_close(loaded(*arguments), tuple(model(*arguments).values()))
+
+
+@pytest.mark.usefixtures("no_grad")
+def test_a_saved_model_writes_its_arguments(tmp_path):
+    class Accumulate(nn.Module):
+        def forward(self, total, x):
+            return total.add_(x).sum()
+
+    total, x = torch.ones(4), torch.full((4,), 2.0)
+    kerf.torch.save(Accumulate(), (total, x), tmp_path / "model.kerf")
+    assert kerf.Executable.load(tmp_path / "model.kerf")(total, x) == 12
+    assert total.tolist() == [3] * 4
+
+
+def test_saving_names_what_needs_pytorch(tmp_path):
+    class Model(nn.Module):
+        def forward(self, x):
+            return add_ten(x)
+
+    with pytest.raises(
+        kerf.UnsupportedError, match="1 kerf_test.add_ten.default: Kerf has no such"
+    ):
+        kerf.torch.save(Model(), torch.ones(3), tmp_path / "model.kerf")
+    with pytest.raises(kerf.UnsupportedError, match="writes into"):
+        kerf.torch.save(nn.BatchNorm1d(3), torch.randn(4, 3), tmp_path / "model.kerf")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.usefixtures("no_grad")
+def test_a_c_program_runs_a_saved_model(tmp_path):
+    program = os.environ.get("KERF_RUN_MODEL")
+    if not program:
+        pytest.skip("KERF_RUN_MODEL does not name the program of examples/run_model.c")
+    model = nn.Sequential(
+        nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Flatten(), nn.Linear(288, 5)
+    )
+    x = torch.randn(2, 3, 8, 8)
+    kerf.torch.save(model.eval(), x, tmp_path / "model.kerf")
+    x.numpy().tofile(tmp_path / "input")
+    subprocess.run([program, "model.kerf", "input", "output"], cwd=tmp_path, check=True)
+    got = torch.from_numpy(np.fromfile(tmp_path / "output", np.float32))
+    assert_same(got.view(2, 5), model(x))
