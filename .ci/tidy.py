@@ -105,6 +105,8 @@ def count_failures(batch: list[Source]) -> int:
 def main() -> int:
     database = json.loads((BUILD / "compile_commands.json").read_text())
     entries = {Path(entry["file"]).resolve(): entry for entry in database}
+    # nanobind's own sources are built too.
+    entries = {path: entry for path, entry in entries.items() if "site-packages" not in path.parts}
     paths = [Path(name).resolve() for name in sys.argv[1:]] or list(entries)
     if unknown := [str(path) for path in paths if path not in entries]:
         sys.exit(f"error: not part of the build: {', '.join(unknown)}")

@@ -1,6 +1,5 @@
 """One case in a process of its own. Many prepare at once, and then each has the GPU to itself."""
 
-# mypy: disable-error-code="import-not-found"
 import ctypes
 import math
 import os
@@ -28,9 +27,9 @@ class Trial:
         # Every graph is in Kerf's strict math mode.
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
         self.path, self.device = path, device
-        self.model = TorchGraph(path).eval().to(device, memory_format=torch.channels_last)
+        self.model = TorchGraph(path).eval().to(device).to(memory_format=torch.channels_last)
         self.inputs = tuple(x.to(device) for x in self.model.example())
-        compiled = torch.compile(self.model)
+        compiled: Callable[..., object] = torch.compile(self.model)
         self.sides: dict[str, Callable[[], object]] = {
             "eager": lambda: self.model(*self.inputs),
             "compile": lambda: compiled(*self.inputs),

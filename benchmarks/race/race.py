@@ -4,7 +4,6 @@ Times are the fastest pass in ms, with every core in use. The exit status is 1 i
 wrong on any graph. peers.txt lists what this script needs, and report.py draws its results.
 """
 
-# mypy: disable-error-code="import-not-found"
 import argparse
 import io
 import json
@@ -66,7 +65,7 @@ def fastest(call: Call) -> float:
 def onnx_runtime(model: TorchGraph, inputs: tuple[torch.Tensor, ...]) -> Call:
     import onnxruntime
 
-    buffer = io.BytesIO()
+    buffer: Any = io.BytesIO()  # which this exporter takes, though its annotation does not say so
     torch.onnx.export(model, inputs, buffer, dynamo=False, opset_version=20)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
@@ -79,7 +78,8 @@ def torch_attention(name: str, inputs: tuple[torch.Tensor, ...]) -> Call:
     q, k, v, *mask = inputs
     if "decode" in name:
         q, k, v = q.squeeze(3), k.squeeze(2), v.squeeze(2)
-    return lambda: F.scaled_dot_product_attention(q, k, v, *mask, is_causal="causal" in name)
+    bias = mask[0] if mask else None
+    return lambda: F.scaled_dot_product_attention(q, k, v, bias, is_causal="causal" in name)
 
 
 def python_peers(path: Path, wanted: list[str]) -> dict[str, float]:

@@ -1,6 +1,5 @@
 """A graph JSON as a PyTorch module: the independent oracle (in float64) and the peers' model."""
 
-# mypy: disable-error-code="import-not-found", allow-subclassing-any
 import json
 import math
 from collections.abc import Callable

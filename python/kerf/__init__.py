@@ -12,8 +12,10 @@ from kerf import _openmp
 _openmp.share_with_pytorch()
 
 from kerf import _native
+from kerf._backends import Backend, Pass, Pattern, Rewrite
 from kerf._caches import clear_cache, get_cache_info, invalidate_constants, set_cache_capacity
 from kerf._callbacks import OpCall, OpShapes
+from kerf._custom_ops import register_op
 from kerf._engine import Allocator, Engine, Event, Profile, Stream
 from kerf._enums import (
     Cache,
@@ -44,11 +46,14 @@ from kerf._errors import (
     Status,
     UnsupportedError,
 )
-from kerf._executable import BoundCall, Executable, Plan
+from kerf._executable import Executable
 from kerf._graph import Graph
+from kerf._kernels import Kernel, KernelCall, Subgraph
 from kerf._logical import MAX_RANK, LogicalTensor
-from kerf._op import Attribute, Op
+from kerf._op import Attribute, Op, OpInfo
 from kerf._partition import CompiledPartition, Partition
+from kerf._placement import Pin
+from kerf._plan import BoundCall, Plan
 from kerf._records import CacheInfo, DeviceInfo, PassInfo, ProfileRecord, StateInfo, StepInfo
 from kerf._saved import SavedModel
 from kerf._sizes import Dim, Size
@@ -60,6 +65,7 @@ __all__ = [
     "MAX_RANK",
     "Allocator",
     "Attribute",
+    "Backend",
     "BoundCall",
     "Cache",
     "CacheInfo",
@@ -82,6 +88,8 @@ __all__ = [
     "InvalidGraphError",
     "InvalidOpError",
     "InvalidShapeError",
+    "Kernel",
+    "KernelCall",
     "KernelKind",
     "Layout",
     "LogicalTensor",
@@ -89,16 +97,21 @@ __all__ = [
     "NativeStreamKind",
     "Op",
     "OpCall",
+    "OpInfo",
     "OpShapes",
     "OpenMode",
     "OutOfMemoryError",
     "Partition",
+    "Pass",
     "PassInfo",
+    "Pattern",
+    "Pin",
     "Plan",
     "Policy",
     "Profile",
     "ProfileRecord",
     "Property",
+    "Rewrite",
     "RunError",
     "SavedModel",
     "Size",
@@ -107,11 +120,13 @@ __all__ = [
     "Status",
     "StepInfo",
     "Stream",
+    "Subgraph",
     "Tensor",
     "UnsupportedError",
     "clear_cache",
     "get_cache_info",
     "invalidate_constants",
+    "register_op",
     "set_cache_capacity",
 ]
 

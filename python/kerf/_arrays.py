@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -44,12 +45,27 @@ _BY_EXTENSION = {ELEMENT_TYPES[dtype].name: dtype for dtype in BEYOND_NUMPY}
 DEVICE_TYPES = {EngineKind.cpu: 1, EngineKind.cuda: 2, EngineKind.level_zero: 14}
 _CUDA_PINNED = 3
 _CUDA_MANAGED = 13
-_LEGACY_DEFAULT_STREAM = 1
+LEGACY_DEFAULT_STREAM = 1
 
 
 def is_torch(array: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(array, torch.Tensor)
+
+
+def holder_of(array: Any, engines: Sequence[Engine]) -> Engine:
+    """The engine in whose own memory an array is, or else the first."""
+    if len(engines) == 1:
+        return engines[0]
+    kind, index = DEVICE_TYPES[EngineKind.cpu], 0
+    if hasattr(array, "__dlpack_device__"):
+        kind, index = array.__dlpack_device__()
+    if kind == _CUDA_PINNED:
+        kind, index = DEVICE_TYPES[EngineKind.cpu], 0
+    elif kind == _CUDA_MANAGED:
+        kind = DEVICE_TYPES[EngineKind.cuda]
+    holders = (e for e in engines if (DEVICE_TYPES[e.kind], e.index) == (kind, index))
+    return next(holders, engines[0])
 
 
 def is_elementwise(logical: LogicalTensor) -> bool:
@@ -92,6 +108,8 @@ class View:
         if isinstance(array, np.generic):
             array = np.asarray(array)
         if isinstance(array, np.ndarray):
+            if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
+                raise InvalidArgumentError("the array's mask would be lost; call filled()")
             if array.dtype.isbuiltin == 2 and (extension := _BY_EXTENSION.get(array.dtype.name)):
                 array = array.view(f"u{array.itemsize}")
         elif hasattr(array, "__dlpack__"):
@@ -190,6 +208,11 @@ def _name_of(array: object) -> str:
     return type(array).__name__ + (f" of {dtype}" if dtype is not None else "")
 
 
+def _cuda_stream(stream: Stream) -> int:
+    on_cuda = stream.engine.kind == EngineKind.cuda
+    return (stream.native if on_cuda else 0) or LEGACY_DEFAULT_STREAM
+
+
 def _capsule(array: Any, stream: Stream | None) -> Any:
     if is_torch(array):
         if array.is_neg():
@@ -198,12 +221,11 @@ def _capsule(array: Any, stream: Stream | None) -> Any:
             array = array.detach()
     options = {}
     try:
-        on_cuda = stream is not None and stream.engine.kind == EngineKind.cuda
-        if stream and on_cuda and array.__dlpack_device__()[0] == DEVICE_TYPES[EngineKind.cuda]:
-            options["stream"] = stream.native or _LEGACY_DEFAULT_STREAM
+        if stream and array.__dlpack_device__()[0] == DEVICE_TYPES[EngineKind.cuda]:
+            options["stream"] = _cuda_stream(stream)
         try:
             return array.__dlpack__(max_version=(1, 1), **options)
         except TypeError:  # from a producer older than DLPack 1.0
             return array.__dlpack__(**options)
-    except BufferError as error:
+    except (BufferError, ValueError) as error:
         raise InvalidArgumentError(f"this {_name_of(array)} cannot be shared: {error}") from error

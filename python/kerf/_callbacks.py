@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import traceback
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -52,7 +52,7 @@ class _Loan:
 
 
 @contextmanager
-def lent(tensors: list[Tensor], borrower: str) -> Iterator[None]:
+def lent(tensors: list[Tensor], borrower: str, stream: Stream | None = None) -> Iterator[None]:
     """Takes the tensors' memory back afterwards, and fails if an array of it was kept."""
     loan = _Loan()
     for tensor in tensors:
@@ -69,6 +69,8 @@ def lent(tensors: list[Tensor], borrower: str) -> Iterator[None]:
         for tensor in tensors:
             tensor.set_data(None)
             tensor._memory = None
+    if outstanding() is not None and stream is not None:
+        stream.wait()  # it holds what the work that the callback queued uses
     if outstanding() is not None:
         gc.collect()
     if outstanding() is not None:
@@ -87,38 +89,51 @@ def tensors_at(
     return tensors
 
 
+def inferred_outputs(
+    op_id: int, ports: Sequence[LogicalTensor], inferred: Iterable[LogicalTensor]
+) -> list[_native.LogicalTensor]:
+    """A shape rule may return descriptions of other tensors, such as the op's inputs."""
+    outputs = list(inferred)
+    if len(outputs) != len(ports):
+        raise InvalidArgumentError(
+            f"op {op_id} has {len(ports)} outputs, but {len(outputs)} were inferred"
+        )
+    return raw_list(
+        LogicalTensor(port.id, output.dtype, output.dims, port.strides)
+        for output, port in zip(outputs, ports, strict=True)
+    )
+
+
 class Dispatcher:
     """What the extension calls."""
 
-    def __init__(self, run_op: RunOp, infer_op: InferOp | None) -> None:
-        self._run_op, self._infer_op = run_op, infer_op
+    def __init__(self, run_op: RunOp, infer_op: InferOp | None, engines: Sequence[Engine]) -> None:
+        self._run_op, self._infer_op, self._engines = run_op, infer_op, engines
         self.infers = infer_op is not None
 
-    def run(self, call: dict[str, Any]) -> None:
-        stream, context = call["run"]
-        inputs = tensors_at(call["inputs"], call["input_data"], stream.engine, writable=False)
-        outputs = tensors_at(call["outputs"], call["output_data"], stream.engine, writable=True)
-        with lent(inputs + outputs, f"the callback of op {call['op_id']}"):
+    def run(self, call: dict[str, Any], handle: _native.Stream, run: tuple[Stream, Any]) -> None:
+        stream, context = run
+        engine = self._engines[call["engine_index"]]
+        if (stream.engine.kind, stream.engine.index) != (engine.kind, engine.index):
+            stream = Stream._wrap(engine, handle)
+        inputs = tensors_at(call["inputs"], call["input_data"], engine, writable=False)
+        outputs = tensors_at(call["outputs"], call["output_data"], engine, writable=True)
+        with lent(inputs + outputs, f"the callback of op {call['op_id']}", stream):
             self._run_op(OpCall(*_identity(call), inputs, outputs, stream, context))
 
     def infer(self, call: dict[str, Any]) -> list[_native.LogicalTensor]:
         assert self._infer_op is not None
         shapes = OpShapes(*_identity(call), wrap_list(call["inputs"]), wrap_list(call["outputs"]))
-        outputs = list(self._infer_op(shapes))
-        if len(outputs) != len(shapes.outputs):
-            raise InvalidArgumentError(
-                f"op {shapes.op_id} has {len(shapes.outputs)} outputs, but {len(outputs)} were inferred"
-            )
-        return raw_list(
-            output.with_id(port.id) for output, port in zip(outputs, shapes.outputs, strict=True)
-        )
+        return inferred_outputs(shapes.op_id, shapes.outputs, self._infer_op(shapes))
 
 
 def _identity(call: dict[str, Any]) -> tuple[int, str, str, dict[str, int]]:
     return call["op_id"], call["op_kind"], call["op_name"], call["symbols"]
 
 
-def dispatcher_for(run_op: RunOp | None, infer_op: InferOp | None) -> Dispatcher | None:
+def dispatcher_for(
+    run_op: RunOp | None, infer_op: InferOp | None, engines: Sequence[Engine]
+) -> Dispatcher | None:
     if run_op is None and infer_op is not None:
         raise InvalidArgumentError("infer_op needs run_op")
-    return Dispatcher(run_op, infer_op) if run_op is not None else None
+    return Dispatcher(run_op, infer_op, engines) if run_op is not None else None

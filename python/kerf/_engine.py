@@ -6,6 +6,7 @@ import functools
 import threading
 import weakref
 from collections import deque
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Protocol
 
 from kerf import _native
@@ -13,6 +14,7 @@ from kerf._enums import EngineKind, NativeStreamKind, Stage, member
 from kerf._records import DeviceInfo, PassInfo, ProfileRecord
 
 if TYPE_CHECKING:
+    from kerf._backends import Backend
     from kerf._tensor import Tensor
 
 
@@ -62,6 +64,10 @@ class Engine:
         count = _native.engine_get_pass_count(self._handle)
         records = (_native.engine_get_pass_info(self._handle, index) for index in range(count))
         return [PassInfo(**record | {"stage": Stage(record["stage"])}) for record in records]
+
+    def attach(self, backend: Backend) -> None:
+        """Puts it behind those attached before and ahead of the engine's own, from now on."""
+        _native.engine_attach_backend(self._handle, backend._handle)
 
     def stream(self, native: int | None = None) -> Stream:
         """The calling thread's own stream, or its wrapper of a native one. Each is made once."""
@@ -137,10 +143,20 @@ class Stream:
     ) -> None:
         if native_kind is None:
             native_kind = NativeStreamKind.none if native is None else _NATIVE_KINDS[engine.kind]
-        self.engine = engine
-        self._handle = _native.stream_create_with_options(
-            engine._handle, member(NativeStreamKind, native_kind), native or 0, disable_replay
+        kind = member(NativeStreamKind, native_kind)
+        handle = _native.stream_create_with_options(
+            engine._handle, kind, native or 0, disable_replay
         )
+        self._adopt(engine, handle)
+
+    @staticmethod
+    def _wrap(engine: Engine, handle: _native.Stream) -> Stream:
+        stream = Stream.__new__(Stream)
+        stream._adopt(engine, handle)
+        return stream
+
+    def _adopt(self, engine: Engine, handle: _native.Stream) -> None:
+        self.engine, self._handle = engine, handle
         self._in_flight: deque[tuple[Event, object]] = deque()
         weakref.finalize(self, _wait_for_last, self._in_flight)
 
@@ -165,10 +181,10 @@ class Stream:
         destination._check_writable()
         memory = (destination._memory, source._memory)
         _native.stream_copy(self._handle, destination._handle, source._handle)
-        self._hold(memory)
+        self._hold(memory, [destination])
 
-    def _hold(self, memory: object) -> None:
-        """Keeps what the queued work uses until that work is done."""
+    def _hold(self, memory: object, written: Iterable[Tensor] = ()) -> None:
+        """Keeps what the queued work uses until it is done, and tells its results when that is."""
         if self.engine.kind == EngineKind.cpu:
             return
         while self._in_flight and self._in_flight[0][0].reached:
@@ -176,6 +192,8 @@ class Stream:
         event = Event(self.engine)
         self.record(event)
         self._in_flight.append((event, memory))
+        for tensor in written:
+            tensor._ready = event
 
 
 def _wait_for_last(in_flight: deque[tuple[Event, object]]) -> None:

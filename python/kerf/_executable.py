@@ -5,120 +5,52 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from kerf import _native
-from kerf._arrays import View, is_elementwise, is_torch
+from kerf._arrays import View, holder_of, is_elementwise, is_torch
 from kerf._callbacks import Dispatcher, InferOp, RunOp, dispatcher_for
 from kerf._engine import Engine, Profile, Stream, host_engine
-from kerf._enums import EngineKind, Layout, OpenMode, Policy, member
+from kerf._enums import EngineKind, Layout, OpenMode, Policy, Property, member
 from kerf._errors import InvalidArgumentError
 from kerf._graph import Graph
-from kerf._logical import LogicalTensor, id_of, raw_list, wrap_list
+from kerf._logical import LogicalTensor, id_of, wrap_list
 from kerf._partition import Partition, raw_nesting_limit
 from kerf._paths import Path, encode_path
+from kerf._placement import Engines, Locations, Pins, engine_list, placement
+from kerf._plan import BoundCall, Plan, Symbols, raw_shapes
 from kerf._ports import Ports
-from kerf._records import CacheInfo, StateInfo, StepInfo, states_from, step_from
+from kerf._records import CacheInfo
 from kerf._saved import SavedModel, Source
 from kerf._sizes import UNBOUNDED
 from kerf._tensor import Arguments, Tensor, new_array, read_only, view_for
 
-Symbols: TypeAlias = Mapping[str, int]
-
 # How many sets of shapes `Executable.__call__` remembers. It holds no plan.
 _REMEMBERED_CALLS = 256
-
-
-def _shapes(
-    inputs: Iterable[LogicalTensor], outputs: Iterable[LogicalTensor], symbols: Symbols | None
-) -> _native.Shapes:
-    return _native.Shapes(raw_list(inputs), raw_list(outputs), list((symbols or {}).items()))
-
-
-class Plan:
-    """What an executable does for one set of shapes. Its ports are complete."""
-
-    def __init__(self, handle: _native.Plan) -> None:
-        self._handle = handle
-        info = _native.plan_get_info(handle)
-        self.inputs = wrap_list(info["inputs"])
-        self.outputs = wrap_list(info["outputs"])
-        self.symbols: dict[str, int] = info["symbols"]
-        self.inplace_pairs: list[tuple[int, int]] = info["inplace_pairs"]
-        self.scratch_bytes: int = info["scratch_bytes"]
-        self.constant_bytes: int = info["constant_bytes"]
-        self.step_count: int = info["step_count"]
-        self.description: str = info["description"]
-
-    def port(self, tensor: LogicalTensor | int) -> LogicalTensor:
-        return LogicalTensor._wrap(_native.plan_get_logical_tensor(self._handle, id_of(tensor)))
-
-    @property
-    def steps(self) -> list[StepInfo]:
-        return [
-            step_from(_native.plan_get_step_info(self._handle, index))
-            for index in range(self.step_count)
-        ]
-
-    @property
-    def states(self) -> list[StateInfo]:
-        return states_from(_native.plan_get_states(self._handle))
-
-
-class BoundCall:
-    """Runs one set of shapes on raw addresses, from any number of threads at once.
-
-    The addresses are in the order of `inputs` and `outputs`. Nothing checks what lies at them, or
-    keeps it alive, and a constant's is subject to `invalidate_constants`.
-    """
-
-    def __init__(
-        self,
-        executable: Executable,
-        inputs: tuple[LogicalTensor, ...],
-        outputs: tuple[LogicalTensor, ...],
-        symbols: Symbols | None,
-    ) -> None:
-        self.inputs, self.outputs = inputs, outputs
-        self._engine = executable.engine
-        self._kept = executable._kept
-        self._run = _native.BoundCall(
-            executable._handle, self._engine._handle, _shapes(inputs, outputs, symbols)
-        ).run
-
-    def __call__(
-        self,
-        inputs: Sequence[int],
-        outputs: Sequence[int],
-        stream: Stream | None = None,
-        symbols: Symbols | None = None,
-        context: Any = None,
-    ) -> None:
-        """Queues one run, by default on `engine.stream()`. `symbols` replace the bound ones."""
-        if stream is None:
-            stream = self._engine.stream()
-        values = None if symbols is None else list(symbols.items())
-        self._run(stream._handle, inputs, outputs, values, (stream, context))
 
 
 class Executable:
     """A graph or a partition, compiled. Many threads may plan and run it at once.
 
     Args:
+        engine: One, or several in priority order. By default it is the CPU.
         generalised: Compile for all the shapes that the graph allows, with a plan for each.
         constants: Inputs with their data, which is copied. They leave `inputs`.
         borrow_constants: Keep the arrays instead. A change then needs `invalidate_constants`.
         taps: Names for inner tensors, which a run may ask for.
         run_op: Runs each op that no back end takes.
         infer_op: Completes such an op's outputs where the graph does not.
-        inputs, outputs, symbols: The shapes of an exact compile, or a generalised one's first.
+        inputs, outputs, symbols, locations: An exact compile's shapes, or a generalised one's first.
+        pins: The engine, or the `Pin`, where an op must run, by its id.
+        min_partition_flops: A GPU leaves less work than this to a later engine. 0 is no minimum.
+        callback_engine: Whose memory and stream `run_op` gets without a pin; by default the first.
         cache_bytes: The limit on plans and their packed constants.
     """
 
     def __init__(
         self,
         source: Graph | Partition,
-        engine: Engine | None = None,
+        engine: Engines = None,
         *,
         generalised: bool = False,
         constants: Arguments = (),
@@ -129,17 +61,21 @@ class Executable:
         inputs: Iterable[LogicalTensor] | None = None,
         outputs: Iterable[LogicalTensor] | None = None,
         symbols: Symbols | None = None,
+        locations: Locations | None = None,
+        pins: Pins | None = None,
+        min_partition_flops: int | None = None,
+        callback_engine: Engine | None = None,
         policy: Policy | str = Policy.max,
         force_large_partition: bool = False,
         cache_bytes: int | None = None,
         nesting_limit: int | None = None,
     ) -> None:
-        engine = engine or host_engine()
-        bound = _bind_constants(constants, source, engine)
-        dispatcher = dispatcher_for(run_op, infer_op)
-        has_shapes = inputs is not None or outputs is not None or symbols is not None
+        engines = engine_list(engine)
+        bound = _bind_constants(constants, source, engines)
+        dispatcher = dispatcher_for(run_op, infer_op, engines)
+        has_shapes = any(given is not None for given in (inputs, outputs, symbols, locations))
         options = (
-            engine._handle,
+            placement(engines, pins, min_partition_flops, callback_engine),
             int(generalised),
             member(Policy, policy),
             force_large_partition,
@@ -147,7 +83,7 @@ class Executable:
             [tensor._handle for tensor in bound],
             [(name, id_of(tensor)) for name, tensor in (taps or {}).items()],
             dispatcher,
-            _shapes(inputs or (), outputs or (), symbols) if has_shapes else None,
+            raw_shapes(inputs or (), outputs or (), symbols, locations) if has_shapes else None,
             cache_bytes or 0,
             raw_nesting_limit(nesting_limit),
         )
@@ -156,19 +92,19 @@ class Executable:
         else:
             handle = _native.executable_create_from_partition(source._handle, *options)
         borrowed = [tensor._memory for tensor in bound] if borrow_constants else []
-        self._adopt(handle, engine, dispatcher, borrowed)
+        self._adopt(handle, engines, dispatcher, borrowed)
 
     def _adopt(
         self,
         handle: _native.Executable,
-        engine: Engine,
+        engines: tuple[Engine, ...],
         dispatcher: Dispatcher | None,
         borrowed: list[object],
     ) -> None:
         self._handle = handle
         self._kept = (dispatcher, borrowed)
         self._calls: dict[object, BoundCall] = {}
-        self.engine = engine
+        self.engines, self.engine = engines, engines[0]
         info = _native.executable_get_info(handle)
         self.generalised = bool(info["mode"])
         self.inputs = wrap_list(info["inputs"])
@@ -183,19 +119,24 @@ class Executable:
     @staticmethod
     def load(
         source: Source | SavedModel,
-        engine: Engine | None = None,
+        engine: Engines = None,
         *,
         mode: OpenMode | str = OpenMode.default,
         run_op: RunOp | None = None,
         infer_op: InferOp | None = None,
+        pins: Pins | None = None,
+        drop_saved_pins: bool = False,
+        min_partition_flops: int | None = None,
+        callback_engine: Engine | None = None,
     ) -> Executable:
-        """From a path, from bytes or from an open model."""
+        """From a path, from bytes or from an open model. Pins replace the saved ones of their ops."""
         model = source if isinstance(source, SavedModel) else SavedModel(source, mode)
-        engine = engine or host_engine()
-        dispatcher = dispatcher_for(run_op, infer_op)
-        handle = _native.executable_load(model._handle, engine._handle, dispatcher)
+        engines = engine_list(engine)
+        dispatcher = dispatcher_for(run_op, infer_op, engines)
+        places = placement(engines, pins, min_partition_flops, callback_engine)
+        handle = _native.executable_load(model._handle, places, dispatcher, drop_saved_pins)
         loaded = Executable.__new__(Executable)
-        loaded._adopt(handle, engine, dispatcher, [])
+        loaded._adopt(handle, engines, dispatcher, [])
         return loaded
 
     def save(self, path: Path, *, portable_only: bool = False) -> None:
@@ -234,9 +175,11 @@ class Executable:
         inputs: Iterable[LogicalTensor] = (),
         outputs: Iterable[LogicalTensor] = (),
         symbols: Symbols | None = None,
+        locations: Locations | None = None,
     ) -> Plan:
-        """Finds or makes the plan. A port that is left out is as the graph describes it."""
-        return Plan(_native.executable_plan(self._handle, _shapes(inputs, outputs, symbols)))
+        """Finds or makes the plan. By default a port is as in the graph, and on the first engine."""
+        shapes = raw_shapes(inputs, outputs, symbols, locations)
+        return Plan(_native.executable_plan(self._handle, shapes), self.engines)
 
     def prewarm(
         self,
@@ -244,23 +187,26 @@ class Executable:
         inputs: Iterable[LogicalTensor] = (),
         outputs: Iterable[LogicalTensor] = (),
         symbols: Symbols | None = None,
+        locations: Locations | None = None,
     ) -> None:
         """Plans, packs the bound constants and takes scratch, as the first run would."""
         stream = stream or self.engine.stream()
-        _native.executable_prewarm(self._handle, stream._handle, _shapes(inputs, outputs, symbols))
+        shapes = raw_shapes(inputs, outputs, symbols, locations)
+        _native.executable_prewarm(self._handle, stream._handle, shapes)
 
     def bind(
         self,
         inputs: Iterable[LogicalTensor] | None = None,
         outputs: Iterable[LogicalTensor] | None = None,
         symbols: Symbols | None = None,
+        locations: Locations | None = None,
     ) -> BoundCall:
         """Plans for these shapes. The call's ports are these, in this order, and complete."""
         inputs = self.inputs if inputs is None else tuple(inputs)
         outputs = self.outputs if outputs is None else tuple(outputs)
-        plan = self.plan(inputs, outputs, symbols)
+        plan = self.plan(inputs, outputs, symbols, locations)
         return BoundCall(
-            self, tuple(map(plan.port, inputs)), tuple(map(plan.port, outputs)), symbols
+            self, tuple(map(plan.port, inputs)), tuple(map(plan.port, outputs)), symbols, locations
         )
 
     def run(
@@ -275,7 +221,7 @@ class Executable:
         context: Any = None,
     ) -> None:
         """Queues one run. It takes lists of tensors, or {logical tensor or id: array}."""
-        run = self._ports.prepare(stream, inputs, outputs, scratch)
+        run = self._ports.prepare(stream, self.engines, inputs, outputs, scratch)
         _native.executable_run(
             self._handle,
             stream._handle,
@@ -284,7 +230,7 @@ class Executable:
             list((symbols or {}).items()),
             (stream, context),
         )
-        stream._hold((self._handle, self._kept, run))
+        stream._hold((self._handle, self._kept, run), run.written)
 
     def __call__(
         self,
@@ -297,34 +243,50 @@ class Executable:
         """Takes an array for each of `inputs`, or one {logical tensor or id: array}.
 
         Returns a new array for each of `outputs` and then for each of `taps`: one by itself, or
-        else a tuple. They are PyTorch's if an input is, and otherwise NumPy's or Kerf's own.
+        else a tuple. They are PyTorch's if an input is, and otherwise NumPy's or Kerf's own. Of
+        several engines, the first that has an input gets them.
         """
         arrays = self._in_order(arrays)
-        library = _library_of(arrays, self.engine)
+        home = self._home_of(arrays)
+        library = _library_of(arrays, home)
         waits = False
-        if stream is None and library == "torch" and self.engine.kind == EngineKind.cuda:
-            current = sys.modules["torch"].cuda.current_stream(self.engine.index)
-            stream = self.engine.stream(current.cuda_stream)
+        if stream is None and library == "torch" and home.kind == EngineKind.cuda:
+            stream = home.stream(sys.modules["torch"].cuda.current_stream(home.index).cuda_stream)
         elif stream is None:
-            stream, waits = self.engine.stream(), self.engine.kind != EngineKind.cpu
+            stream, waits = home.stream(), home.kind != EngineKind.cpu
 
         views = [
             view_for(port, array, stream) for port, array in zip(self.inputs, arrays, strict=True)
         ]
-        call = self._call_for(views, symbols, taps)
+        call = self._call_for(views, symbols, taps, home)
         ports = self._ports
         for port, view in zip(self.inputs, views, strict=True):
             if port.id in ports.constant_ids:
                 ports.hold_constant(port.id, view.address, view.nbytes, view)
             if port.id in ports.written_ids and not view.writable:
                 raise read_only(port.id)
-        made = [new_array(port, self.engine, library) for port in call.outputs]
+        made = [new_array(port, home, library) for port in call.outputs]
         call([view.address for view in views], [at for _, at in made], stream, None, context)
-        if waits:
+        results = tuple(array for array, _ in made)
+        if waits or (home.kind == EngineKind.cpu and stream.engine.kind != EngineKind.cpu):
             stream.wait()
-        else:
-            stream._hold((call, views, made))
-        return made[0][0] if len(made) == 1 else tuple(array for array, _ in made)
+        elif stream.engine.kind != EngineKind.cpu:
+            assigned = (
+                a for p, a in zip(self.inputs, arrays, strict=True) if p.id in ports.written_ids
+            )
+            written = [array for array in (*results, *assigned) if isinstance(array, Tensor)]
+            stream._hold((call, views, results), written)
+        return results[0] if len(results) == 1 else results
+
+    def _home_of(self, arrays: tuple[Any, ...]) -> Engine:
+        if len(self.engines) == 1:
+            return self.engine
+        holders = {
+            holder_of(array, self.engines)
+            for port, array in zip(self.inputs, arrays, strict=True)
+            if port.property != Property.host_scalar
+        }
+        return next((engine for engine in self.engines if engine in holders), self.engine)
 
     def _in_order(self, arrays: tuple[Any, ...]) -> tuple[Any, ...]:
         ids = [port.id for port in self.inputs]
@@ -340,7 +302,7 @@ class Executable:
         return arrays
 
     def _call_for(
-        self, views: list[View], symbols: Symbols | None, taps: Sequence[str]
+        self, views: list[View], symbols: Symbols | None, taps: Sequence[str], home: Engine
     ) -> BoundCall:
         key = (
             tuple(
@@ -351,15 +313,17 @@ class Executable:
         )
         call = self._calls.get(key)
         if call is None:
-            inputs = []
+            inputs, locations = [], {}
             for port, view in zip(self.inputs, views, strict=True):
-                view.check_device(port, self.engine)
+                locations[port.id] = holder_of(view.source, self.engines)
+                view.check_device(port, locations[port.id])
                 inputs.append(view.complete(self._ports.by_id[port.id]))
             outputs = [
                 port.with_layout(Layout.strided) if port.layout == Layout.any else port
                 for port in (*self.outputs, *map(self.tap, taps))
             ]
-            call = self.bind(inputs, outputs, symbols)
+            locations |= {port.id: home for port in outputs}
+            call = self.bind(inputs, outputs, symbols, locations)
             if len(self._calls) >= _REMEMBERED_CALLS:
                 self._calls = {}
             self._calls[key] = call
@@ -381,11 +345,11 @@ def _library_of(arrays: Sequence[Any], engine: Engine) -> str:
 
 
 def _bind_constants(
-    constants: Arguments, source: Graph | Partition, engine: Engine
+    constants: Arguments, source: Graph | Partition, engines: Sequence[Engine]
 ) -> list[Tensor]:
     if not isinstance(constants, Mapping):
         return list(constants)
-    stream = engine.stream() if engine.kind != EngineKind.cpu else None
+    streams = set()
     tensors = []
     for key, data in constants.items():
         if isinstance(key, LogicalTensor):
@@ -394,9 +358,12 @@ def _bind_constants(
             port = source.logical(key)
         else:
             port = next((port for port in source.inputs if port.id == key), LogicalTensor(key))
+        engine = holder_of(data, engines)
+        stream = engine.stream()
+        streams.add(stream)
         view = view_for(port, data, stream)
         place = host_engine() if view.on_host and engine.kind != EngineKind.cpu else engine
         tensors.append(Tensor(port, place, view))
-    if stream:
+    for stream in streams:
         stream.wait()
     return tensors

@@ -10,7 +10,7 @@ from kerf._engine import Engine
 from kerf._enums import DataType, MathMode, Policy, Property, member
 from kerf._errors import InvalidArgumentError
 from kerf._logical import LogicalTensor, id_of
-from kerf._op import Attribute, Op
+from kerf._op import Attribute, Op, OpInfo, op_from
 from kerf._partition import Partition, raw_nesting_limit
 from kerf._paths import Path, encode_path
 from kerf._records import StateInfo, states_from
@@ -127,6 +127,15 @@ class Graph:
     def logical(self, tensor: LogicalTensor | int) -> LogicalTensor:
         """All that the graph knows of a tensor, with the type and dims inferred so far."""
         return LogicalTensor._wrap(_native.graph_get_logical_tensor(self._handle, id_of(tensor)))
+
+    def producer(self, tensor: LogicalTensor | int) -> int:
+        """The id of the op that produces a tensor."""
+        return _native.graph_get_producer(self._handle, id_of(tensor))
+
+    @property
+    def ops(self) -> list[OpInfo]:
+        """In an order that can be run."""
+        return [op_from(record) for record in _native.graph_get_ops(self._handle)]
 
     @property
     def states(self) -> list[StateInfo]:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from kerf import _native
-from kerf._errors import InvalidArgumentError, InvalidOpError
-from kerf._logical import LogicalTensor, raw_list
-from kerf._sizes import Dim, Size, to_raw
+from kerf._errors import InvalidArgumentError, InvalidOpError, InvalidShapeError
+from kerf._logical import LogicalTensor, raw_list, wrap_list
+from kerf._sizes import Dim, Size, size_or_number, to_raw
 
 if TYPE_CHECKING:
     from kerf._graph import Graph
@@ -62,7 +63,7 @@ class Op:
                 _native.op_set_attr_int(self._handle, name, to_raw(value))
             else:
                 self._set_list(name, list(value))
-        except TypeError as error:
+        except (TypeError, InvalidShapeError) as error:
             raise InvalidOpError(f"{self}: the attribute {name} cannot be {value!r}") from error
 
     def set_graph(
@@ -92,3 +93,30 @@ class Op:
 
     def __repr__(self) -> str:
         return f"op {self.id} ({self.kind})"
+
+
+@dataclass(frozen=True)
+class OpInfo:
+    """An op of a graph, with its attributes' defaults and all that is known of its tensors."""
+
+    id: int
+    kind: str
+    name: str
+    inputs: tuple[LogicalTensor, ...]
+    outputs: tuple[LogicalTensor, ...]
+    attrs: dict[str, Any]
+
+
+def op_from(record: dict[str, Any]) -> OpInfo:
+    typed = {
+        "inputs": wrap_list(record["inputs"]),
+        "outputs": wrap_list(record["outputs"]),
+        "attrs": {name: _with_sizes(value) for name, value in record["attrs"].items()},
+    }
+    return OpInfo(**record | typed)
+
+
+def _with_sizes(value: object) -> object:
+    if isinstance(value, list):
+        return [_with_sizes(item) for item in value]
+    return size_or_number(value) if isinstance(value, int) else value

@@ -9,7 +9,7 @@ from kerf import _native
 from kerf._engine import Engine, Profile, Stream
 from kerf._enums import EngineKind, KernelKind
 from kerf._logical import LogicalTensor, id_of, raw_list, wrap_list
-from kerf._op import Op
+from kerf._op import Op, OpInfo, op_from
 from kerf._ports import Ports
 from kerf._records import StateInfo, StepInfo, states_from, step_from
 from kerf._tensor import Arguments
@@ -40,6 +40,10 @@ class Partition:
     @staticmethod
     def from_op(op: Op, engine: Engine) -> Partition:
         return Partition(_native.partition_create_from_op(op._handle, engine._handle))
+
+    @property
+    def ops(self) -> list[OpInfo]:
+        return [op_from(record) for record in _native.partition_get_ops(self._handle)]
 
     def nested(self, name: str) -> list[Partition]:
         """The partitions of one graph of an If or a While."""
@@ -115,8 +119,8 @@ class CompiledPartition:
         profile: Profile | None = None,
     ) -> None:
         """Queues one run. It takes lists of tensors, or {logical tensor or id: array}."""
-        run = self._ports.prepare(stream, inputs, outputs, scratch)
+        run = self._ports.prepare(stream, (stream.engine,), inputs, outputs, scratch)
         _native.compiled_partition_execute(
             self._handle, stream._handle, *run.native(), profile._handle if profile else None
         )
-        stream._hold((self, run))
+        stream._hold((self, run), run.written)

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from kerf import _native
 from kerf._arrays import View
-from kerf._engine import Stream
+from kerf._engine import Engine, Stream
 from kerf._enums import Property
 from kerf._errors import InvalidArgumentError
 from kerf._logical import LogicalTensor, dense_strides
-from kerf._tensor import Arguments, Tensor, as_tensors, read_only
+from kerf._tensor import Arguments, Tensor, as_tensors, read_only, tensors_in
 
 
 class Ports:
@@ -36,15 +36,27 @@ class Ports:
                 _native.constant_cache_invalidate(earlier[0], earlier[1])
             self._constants[tensor_id] = (address, nbytes, memory)
 
-    def prepare(self, stream: Stream, inputs: Arguments, outputs: Arguments, scratch: Any) -> Run:
+    def prepare(
+        self,
+        stream: Stream,
+        engines: Sequence[Engine],
+        inputs: Arguments,
+        outputs: Arguments,
+        scratch: Any,
+    ) -> Run:
         run = Run(
-            as_tensors(inputs, self.by_id, stream),
-            as_tensors(outputs, self.by_id, stream),
-            scratch,
-            stream,
+            as_tensors(inputs, self.by_id, stream, engines),
+            as_tensors(outputs, self.by_id, stream, engines),
         )
+        if scratch is not None:
+            run.use_scratch(View(scratch, stream), engines[0])
+        # A Tensor that is given as an array was wrapped again.
+        run.written += tensors_in(outputs) if isinstance(outputs, Mapping) else run.outputs
         for tensor in run.outputs:
             tensor._check_writable()
+        if self.written_ids:
+            given = tensors_in(inputs) if isinstance(inputs, Mapping) else run.inputs
+            run.written += (tensor for tensor in given if tensor.logical.id in self.written_ids)
         if self.written_ids or self.constant_ids:
             for tensor in run.inputs:
                 logical = tensor.logical
@@ -58,19 +70,18 @@ class Ports:
 class Run:
     """The arguments of one run, whose memory it keeps even if another thread calls set_data."""
 
-    def __init__(
-        self, inputs: list[Tensor], outputs: list[Tensor], scratch: Any, stream: Stream
-    ) -> None:
+    def __init__(self, inputs: list[Tensor], outputs: list[Tensor]) -> None:
         self.inputs, self.outputs = inputs, outputs
+        self.written: list[Tensor] = []
         self._memory = [tensor._memory for tensor in inputs + outputs]
         self._scratch = (0, 0)
-        if scratch is not None:
-            view = View(scratch, stream)
-            if not view.writable or view.strides != dense_strides(view.dims):
-                raise InvalidArgumentError("the scratch must be a dense array that can be written")
-            view.check_device(LogicalTensor(0), stream.engine)
-            self._memory.append(view)
-            self._scratch = (view.address, view.nbytes)
+
+    def use_scratch(self, view: View, engine: Engine) -> None:
+        if not view.writable or view.strides != dense_strides(view.dims):
+            raise InvalidArgumentError("the scratch must be a dense array that can be written")
+        view.check_device(LogicalTensor(0), engine)
+        self._memory.append(view)
+        self._scratch = (view.address, view.nbytes)
 
     def native(self) -> tuple[Sequence[_native.Tensor], Sequence[_native.Tensor], int, int]:
         inputs = [tensor._handle for tensor in self.inputs]

@@ -47,6 +47,12 @@ class SavedModel:
             tensor._memory = self._handle
         return tensors
 
+    @property
+    def backends(self) -> dict[str, str]:
+        """The version of each back end from outside that the saving engine had, by name."""
+        records = _native.saved_model_get_backends(self._handle)
+        return {record["name"]: record["version"] for record in records}
+
     def graph(self) -> Graph:
         return Graph._wrap(_native.saved_model_get_graph(self._handle))
 

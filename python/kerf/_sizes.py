@@ -6,6 +6,7 @@ import operator
 from typing import TypeAlias
 
 from kerf import _native
+from kerf._errors import InvalidShapeError
 
 UNBOUNDED = 2**63 - 1
 _UNKNOWN = -1
@@ -32,7 +33,7 @@ class Size:
     @staticmethod
     def from_text(text: str) -> Size | int:
         """Reads a formula such as "2*seq[1..512]+1"."""
-        return _size_or_number(_native.size_from_text(text))
+        return size_or_number(_native.size_from_text(text))
 
     @staticmethod
     def min(left: Size | int, right: Size | int) -> Size | int:
@@ -94,7 +95,7 @@ class Size:
 Dim: TypeAlias = int | Size | None
 
 
-def _size_or_number(raw: int) -> Size | int:
+def size_or_number(raw: int) -> Size | int:
     text = _native.size_get_text(raw) if raw < _UNKNOWN else None
     return raw if text is None else Size(raw, text)
 
@@ -113,10 +114,13 @@ def _formula(form: str, left: Size | int, right: Size | int) -> Size | int:
 def to_raw(dim: Dim) -> int:
     if dim is None:
         return _UNKNOWN
-    return dim._raw if isinstance(dim, Size) else operator.index(dim)
+    raw = dim._raw if isinstance(dim, Size) else operator.index(dim)
+    if not -UNBOUNDED - 1 <= raw <= UNBOUNDED:
+        raise InvalidShapeError(f"{raw} does not fit in 64 bits")
+    return raw
 
 
 def from_raw(raw: int) -> Dim:
     if raw >= 0:
         return raw
-    return None if raw == _UNKNOWN else _size_or_number(raw)
+    return None if raw == _UNKNOWN else size_or_number(raw)

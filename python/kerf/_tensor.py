@@ -3,17 +3,28 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from kerf import _native
-from kerf._arrays import BEYOND_NUMPY, DEVICE_TYPES, ELEMENT_TYPES, View, is_elementwise, numpy_type
-from kerf._engine import Engine, Stream
+from kerf._arrays import (
+    BEYOND_NUMPY,
+    DEVICE_TYPES,
+    ELEMENT_TYPES,
+    LEGACY_DEFAULT_STREAM,
+    View,
+    holder_of,
+    is_elementwise,
+    numpy_type,
+)
+from kerf._engine import Engine, Event, Stream, host_engine
 from kerf._enums import DataType, EngineKind, Property
 from kerf._errors import InvalidArgumentError, InvalidDataTypeError
 from kerf._logical import LogicalTensor
+
+_NO_SYNCHRONISATION = -1  # as DLPack's stream
 
 
 class Tensor:
@@ -26,9 +37,11 @@ class Tensor:
     def __init__(self, logical: LogicalTensor, engine: Engine, data: Any = None) -> None:
         self.engine = engine
         self._memory: object = None
+        self._ready: Event | None = None  # the end of the queued work that last wrote it
         self.writable = True
-        address = data or 0 if _is_address(data) else 0
-        if not _is_address(data):
+        if _is_address(data):
+            address = data or 0
+        else:
             view = data if isinstance(data, View) else View(data)
             view.check_device(logical, engine)
             logical = view.complete(logical)
@@ -71,6 +84,8 @@ class Tensor:
         if self.__dlpack_device__()[0] != DEVICE_TYPES[EngineKind.cpu]:
             raise InvalidArgumentError(f"{self} is not in host memory; use Stream.copy")
         dtype, dims, strides = self._as_array()
+        if self._ready:
+            self._ready.wait()
         element = numpy_type(dtype)
         if 0 in dims:
             return np.empty(dims, element)
@@ -91,9 +106,26 @@ class Tensor:
             return DEVICE_TYPES[EngineKind.cpu], 0
         return DEVICE_TYPES[self.engine.kind], self.engine.index
 
-    def __dlpack__(self, *, stream: int | None = None, **options: Any) -> Any:
-        """A tensor belongs to no stream: on a GPU, wait for the work that writes it first."""
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """The consumer's stream waits for the last run or copy that was given it to write."""
         dtype, dims, strides = self._as_array()
+        if copy:
+            return self._copy().__dlpack__(max_version=max_version, dl_device=dl_device)
+        if not self.writable and (max_version or (0, 0)) < (1, 0):
+            raise BufferError(f"{self} is read-only, which DLPack before 1.0 cannot tell")
+        if self._ready and not self._ready.reached and stream != _NO_SYNCHRONISATION:
+            if self.engine.kind == EngineKind.cuda:
+                native = 0 if stream in (None, LEGACY_DEFAULT_STREAM) else stream
+                Stream(self.engine, native).wait_for(self._ready)
+            else:
+                self._ready.wait()
         code, bits, _ = ELEMENT_TYPES[dtype]
         device_type, index = self.__dlpack_device__()
         return _native.export_array(
@@ -106,7 +138,18 @@ class Tensor:
             device_type,
             index,
             self.writable,
-        ).__dlpack__(**options)
+        ).__dlpack__(max_version=max_version, dl_device=dl_device)
+
+    def _copy(self) -> Tensor:
+        logical = self.logical
+        engine = host_engine() if logical.property == Property.host_scalar else self.engine
+        logical = logical.with_property(Property.variable)
+        twin, stream = Tensor.allocate(logical, engine), Stream(engine)
+        if self._ready:
+            self._ready.wait()
+        stream.copy(twin, Tensor(logical, engine, self.address))
+        stream.wait()
+        return twin
 
     def _as_array(self) -> tuple[DataType, tuple[int, ...], tuple[int, ...]]:
         logical = self.logical
@@ -142,6 +185,10 @@ def read_only(tensor_id: int) -> InvalidArgumentError:
 Arguments: TypeAlias = Iterable[Tensor] | Mapping[LogicalTensor, Any] | Mapping[int, Any]
 
 
+def tensors_in(arguments: Mapping[Any, Any]) -> Iterable[Tensor]:
+    return (value for value in arguments.values() if isinstance(value, Tensor))
+
+
 def view_for(port: LogicalTensor, data: Any, stream: Stream | None) -> View:
     """Here a Python number is a value, and never an address."""
     if isinstance(data, bool | int | float) and port.dtype in ELEMENT_TYPES:
@@ -155,7 +202,10 @@ def view_for(port: LogicalTensor, data: Any, stream: Stream | None) -> View:
 
 
 def as_tensors(
-    arguments: Arguments, ports: Mapping[int, LogicalTensor], stream: Stream
+    arguments: Arguments,
+    ports: Mapping[int, LogicalTensor],
+    stream: Stream,
+    engines: Sequence[Engine],
 ) -> list[Tensor]:
     if not isinstance(arguments, Mapping):
         tensors = list(arguments)
@@ -170,7 +220,7 @@ def as_tensors(
     for key, data in arguments.items():
         given = key if isinstance(key, LogicalTensor) else LogicalTensor(key)
         port = ports.get(given.id, given)
-        tensors.append(Tensor(port, stream.engine, view_for(port, data, stream)))
+        tensors.append(Tensor(port, holder_of(data, engines), view_for(port, data, stream)))
     return tensors
 
 

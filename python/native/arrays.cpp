@@ -20,7 +20,7 @@ std::optional<array_view> view_array(nb::handle source) {
   return std::nullopt;
 }
 
-nb::tuple view_fields(const array_view& view) {
+any_tuple view_fields(const array_view& view) {
   const auto& array = view.array;
   const nb::dlpack::dtype type = array.dtype();
   return nb::make_tuple(to_address(array.data()), type.code, type.bits * type.lanes,

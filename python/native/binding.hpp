@@ -6,6 +6,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include <utility>
 
@@ -16,6 +17,7 @@ namespace nb = nanobind;
 using address = std::uintptr_t;
 using logical_tensors = std::vector<kerf_logical_tensor>;
 using ids = std::vector<std::uint64_t>;
+using any_tuple = nb::typed<nb::tuple, nb::any, nb::ellipsis>;
 using record = nb::typed<nb::dict, nb::str, nb::any>;
 
 // ---- Errors -----------------------------------------------------------------------------------
@@ -23,8 +25,61 @@ using record = nb::typed<nb::dict, nb::str, nb::any>;
 [[noreturn]] void fail(kerf_status status, const char* message);
 // Raises what a callback raised, or else the status's exception.
 void check(kerf_status status);
-// In a callback's catch block: keeps the exception for the check that follows.
-kerf_status keep_exception();
+// In a callback's catch block: keeps the exception for the check that follows, and gives its text.
+const char* keep_exception();
+void forget_exception();
+
+// ---- The GIL ----------------------------------------------------------------------------------
+
+class without_gil {
+ public:
+  without_gil() : state_(PyEval_SaveThread()) {}
+  without_gil(const without_gil&) = delete;
+  ~without_gil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      // Before 3.14, Python ends a daemon thread here by unwinding it, which would abort.
+      for (;;) pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_;
+};
+
+// The body of a callback from the library.
+template <class Call>
+kerf_status call_python(const char** message, Call call) {
+  const nb::gil_scoped_acquire gil;
+  if (!gil) {
+    *message = "Python has ended";
+    return KERF_RUNTIME_ERROR;
+  }
+  try {
+    call();
+    return KERF_SUCCESS;
+  } catch (...) {
+    *message = keep_exception();
+    return KERF_RUNTIME_ERROR;
+  }
+}
+
+// A Python object for a pointer that stays the library's. That is null once the loan ends.
+template <class T>
+class loan {
+ public:
+  explicit loan(T value) : object(nb::cast(std::move(value))), lent_(nb::cast<T*>(object)) {}
+  loan(const loan&) = delete;
+  ~loan() { lent_->pointer = nullptr; }
+
+  const nb::object object;
+
+ private:
+  T* lent_;
+};
+
+inline nb::handle object_at(void* context) { return static_cast<PyObject*>(context); }
 
 // ---- Handles ----------------------------------------------------------------------------------
 
@@ -41,25 +96,21 @@ struct usage {
 template <class T>
 struct handle {
   handle(T* owned, void (*destroyer)(T*), nb::object kept = {})
-      : pointer(owned), destroy(destroyer), owner(std::move(kept)) {}
+      : pointer(owned), destroy(destroyer), owner(kept.is_valid() ? std::move(kept) : nb::none()) {}
   handle(handle&& other) noexcept
       : pointer(std::exchange(other.pointer, nullptr)),
         destroy(other.destroy),
         owner(std::move(other.owner)) {}
   ~handle() {
     if (pointer == nullptr) return;
-    if (!owner.is_valid() || owner.is_none()) {
-      destroy(pointer);
-    } else {
-      // It may wait for a thread that needs the GIL to call the allocator.
-      const nb::gil_scoped_release released;
-      destroy(pointer);
-    }
+    // It may wait for a thread that needs the GIL for a callback.
+    const without_gil released;
+    destroy(pointer);
   }
 
   T* pointer;
   void (*destroy)(T*);
-  nb::object owner;  // what must outlive it: its engine's allocator, or a buffer
+  nb::object owner;  // what must outlive it: its engines' allocators, or a buffer
   usage users;
 };
 
@@ -109,7 +160,7 @@ template <class Function, class... Arguments>
 void unlocked(Function function, const Arguments&... arguments) {
   kerf_status status = KERF_SUCCESS;
   {
-    const nb::gil_scoped_release released;
+    const without_gil released;
     status = function(arguments...);
   }
   check(status);
@@ -144,12 +195,20 @@ handle<T> create(Function function, void (*destroy)(T*), nb::object owner,
 // Bytes that are not UTF-8, as a path in a message may have, are escaped.
 nb::str text(const char* characters);
 nb::bytes take_blob(kerf_blob* blob);
-std::vector<const kerf_tensor*> pointers(const tensor_handles& tensors);
+// Empty if `data` is null.
+nb::list addresses(const void* const* data, std::size_t count);
 record describe(const kerf_step_info& step);
 record describe(const kerf_cache_info& cache);
 nb::list describe(const kerf_inplace_pair* pairs, std::size_t count);
 std::vector<record> take_states(kerf_state_list* states);
 
+template <class T>
+std::vector<const T*> pointers(const std::vector<handle<T>*>& handles) {
+  std::vector<const T*> result;
+  result.reserve(handles.size());
+  for (const handle<T>* item : handles) result.push_back(item != nullptr ? item->pointer : nullptr);
+  return result;
+}
 template <class T>
 nb::object copy(const T* items, std::size_t count) {
   return nb::cast(std::vector<T>(items, items + count));
@@ -168,6 +227,7 @@ struct field {
 record make_record(std::initializer_list<field> fields);
 
 void bind_arrays(nb::module_& module);
+void bind_backends(nb::module_& module);
 void bind_engines(nb::module_& module);
 void bind_executables(nb::module_& module);
 void bind_graphs(nb::module_& module);

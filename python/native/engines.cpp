@@ -19,7 +19,7 @@ void* allocate(void* context, std::size_t bytes, std::size_t alignment) {
   void* data = nullptr;
   call_allocator([&] {
     try {
-      const nb::handle allocator(static_cast<PyObject*>(context));
+      const nb::handle allocator = object_at(context);
       data = to_pointer(nb::cast<address>(allocator.attr("allocate")(bytes, alignment)));
     } catch (...) {
       keep_exception();
@@ -30,7 +30,7 @@ void* allocate(void* context, std::size_t bytes, std::size_t alignment) {
 
 void deallocate(void* context, void* data, std::size_t bytes) {
   call_allocator([&] {
-    const nb::handle allocator(static_cast<PyObject*>(context));
+    const nb::handle allocator = object_at(context);
     try {
       allocator.attr("deallocate")(to_address(data), bytes);
     } catch (nb::python_error& error) {
@@ -83,7 +83,7 @@ void bind_streams(nb::module_& module) {
                const kerf_stream_options options{sizeof(options), kerf_native_stream_kind(kind),
                                                  disable_replay, to_pointer(native)};
                return create(kerf_stream_create_with_options, kerf_stream_destroy, engine.owner,
-                             engine.pointer, &options);
+                             shared(engine), &options);
              });
   module.def("stream_wait",
              [](stream_handle& stream) { unlocked(kerf_stream_wait, alone(stream)); });
@@ -102,7 +102,7 @@ void bind_streams(nb::module_& module) {
 
   module.def("event_create", [](engine_handle& engine, bool timed) {
     const kerf_event_options options{sizeof(options), timed};
-    return create(kerf_event_create, kerf_event_destroy, engine.owner, engine.pointer, &options);
+    return create(kerf_event_create, kerf_event_destroy, engine.owner, shared(engine), &options);
   });
   module.def("event_is_reached", [](event_handle& event) {
     return query_unlocked<int>(kerf_event_is_reached, shared(event)) != 0;
@@ -125,7 +125,7 @@ void bind_tensors(nb::module_& module) {
              });
   module.def("tensor_allocate", [](const kerf_logical_tensor& logical, engine_handle& engine) {
     return create(kerf_tensor_allocate, kerf_tensor_destroy, engine.owner, &logical,
-                  engine.pointer);
+                  shared(engine));
   });
   module.def("tensor_get_data", [](tensor_handle& tensor) {
     return to_address(query<void*>(kerf_tensor_get_data, tensor.pointer));
@@ -140,7 +140,7 @@ void bind_tensors(nb::module_& module) {
 
 void bind_profiles(nb::module_& module) {
   module.def("profile_create", [](engine_handle& engine) {
-    return create(kerf_profile_create, kerf_profile_destroy, engine.owner, engine.pointer);
+    return create(kerf_profile_create, kerf_profile_destroy, engine.owner, shared(engine));
   });
   module.def("profile_clear",
              [](profile_handle& profile) { unlocked(kerf_profile_clear, alone(profile)); });

@@ -1,6 +1,7 @@
 // Executables with their callbacks, plans, bound calls and saved models.
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 
 #include <algorithm>
 #include <list>
@@ -25,71 +26,93 @@ nb::dict describe(const kerf_symbol_value* symbols, std::size_t count) {
   return result;
 }
 
-// Owns what a kerf_shapes points to.
+// Owns what a kerf_shapes points to, but for the engines, which its Python object keeps.
 struct shapes {
-  shapes(logical_tensors input_list, logical_tensors output_list, named_values symbol_list)
+  shapes(logical_tensors input_list, logical_tensors output_list, named_values symbol_list,
+         const std::vector<std::pair<std::uint64_t, engine_handle*>>& places)
       : inputs(std::move(input_list)),
         outputs(std::move(output_list)),
         names(std::move(symbol_list)),
-        symbols(symbol_values(names)),
-        raw{sizeof(raw),    inputs.size(),  inputs.data(), outputs.size(),
-            outputs.data(), symbols.size(), symbols.data()} {}
+        symbols(symbol_values(names)) {
+    for (const auto& [id, engine] : places) locations.push_back({id, engine->pointer});
+    raw = {sizeof(raw),    inputs.size(),  inputs.data(),    outputs.size(),  outputs.data(),
+           symbols.size(), symbols.data(), locations.size(), locations.data()};
+  }
   shapes(const shapes&) = delete;
 
   const logical_tensors inputs;
   const logical_tensors outputs;
   const named_values names;
   const std::vector<kerf_symbol_value> symbols;
-  const kerf_shapes raw;
+  std::vector<kerf_location> locations;
+  kerf_shapes raw{};
+};
+
+// The same for a kerf_placement, with the first engine.
+struct placement {
+  placement(std::vector<engine_handle*> all,
+            std::vector<std::tuple<std::uint64_t, engine_handle*, std::string>> pin_list,
+            std::int64_t min_partition_flops, engine_handle& callback_engine)
+      : engines(std::move(all)), raw_engines(pointers(engines)), named(std::move(pin_list)) {
+    for (const auto& [id, engine, backend] : named) {
+      pins.push_back({id, engine->pointer, backend.c_str()});
+    }
+    raw = {sizeof(raw), engines.size() - 1,  raw_engines.data() + 1, pins.size(),
+           pins.data(), min_partition_flops, callback_engine.pointer};
+  }
+  placement(const placement&) = delete;
+
+  // Makes an executable that keeps the engines' allocators and `kept`.
+  template <class Function, class Source, class Options>
+  executable_handle make(Function function, const Source& source, const Options& options,
+                         nb::handle kept) const {
+    nb::list owners;
+    owners.append(kept);
+    std::list<use<kerf_engine, false>> used;
+    for (engine_handle* engine : engines) {
+      owners.append(engine->owner);
+      used.emplace_back(engine);
+    }
+    return create(function, kerf_executable_destroy, owners, source, raw_engines[0], &options);
+  }
+
+  const std::vector<engine_handle*> engines;
+  const std::vector<const kerf_engine*> raw_engines;
+  const std::vector<std::tuple<std::uint64_t, engine_handle*, std::string>> named;
+  std::vector<kerf_pin> pins;
+  kerf_placement raw{};
 };
 
 // ---- Callbacks --------------------------------------------------------------------------------
 
-nb::list addresses(const void* const* data, std::size_t count) {
-  nb::list result;
-  for (std::size_t i = 0; data != nullptr && i < count; ++i) result.append(to_address(data[i]));
-  return result;
+record describe_call(const kerf_op_call& call) {
+  return make_record({{"op_id", call.op_id},
+                      {"op_kind", text(call.op_kind)},
+                      {"op_name", text(call.op_name)},
+                      {"inputs", copy(call.inputs, call.input_count)},
+                      {"outputs", copy(call.outputs, call.output_count)},
+                      {"symbols", describe(call.symbols, call.symbol_count)},
+                      {"input_data", addresses(call.input_data, call.input_count)},
+                      {"output_data", addresses(call.output_data, call.output_count)},
+                      {"engine_index", call.engine_index}});
 }
 
 // `context` is a kerf._callbacks.Dispatcher, which the Python executable holds.
-nb::object dispatch(void* context, const char* method, const kerf_op_call& call) {
-  const nb::handle run = call.run_context != nullptr
-                             ? nb::handle(static_cast<PyObject*>(call.run_context))
-                             : nb::handle(Py_None);
-  return nb::handle(static_cast<PyObject*>(context))
-      .attr(method)(make_record({{"op_id", call.op_id},
-                                 {"op_kind", text(call.op_kind)},
-                                 {"op_name", text(call.op_name)},
-                                 {"inputs", copy(call.inputs, call.input_count)},
-                                 {"outputs", copy(call.outputs, call.output_count)},
-                                 {"symbols", describe(call.symbols, call.symbol_count)},
-                                 {"input_data", addresses(call.input_data, call.input_count)},
-                                 {"output_data", addresses(call.output_data, call.output_count)},
-                                 {"run", run}}));
-}
-
-kerf_status run_op(void* context, const kerf_op_call* call, const char** /*message*/) {
-  const nb::gil_scoped_acquire gil;
-  if (!gil) return KERF_RUNTIME_ERROR;
-  try {
-    dispatch(context, "run", *call);
-    return KERF_SUCCESS;
-  } catch (...) {
-    return keep_exception();
-  }
+kerf_status run_op(void* context, const kerf_op_call* call, const char** message) {
+  return call_python(message, [&] {
+    const loan stream(stream_handle(call->stream, [](kerf_stream*) {}));
+    object_at(context).attr("run")(describe_call(*call), stream.object,
+                                   object_at(call->run_context));
+  });
 }
 
 kerf_status infer_op(void* context, const kerf_op_call* call, kerf_logical_tensor* outputs,
-                     const char** /*message*/) {
-  const nb::gil_scoped_acquire gil;
-  if (!gil) return KERF_RUNTIME_ERROR;
-  try {
-    const auto inferred = nb::cast<logical_tensors>(dispatch(context, "infer", *call));
-    std::copy_n(inferred.begin(), std::min(inferred.size(), call->output_count), outputs);
-    return KERF_SUCCESS;
-  } catch (...) {
-    return keep_exception();
-  }
+                     const char** message) {
+  return call_python(message, [&] {
+    // The Python side has checked their number.
+    const nb::object inferred = object_at(context).attr("infer")(describe_call(*call));
+    std::ranges::copy(nb::cast<logical_tensors>(inferred), outputs);
+  });
 }
 
 kerf_op_callbacks callbacks_for(const nb::object& dispatcher) {
@@ -101,8 +124,8 @@ kerf_op_callbacks callbacks_for(const nb::object& dispatcher) {
 
 template <class Source, auto function>
 executable_handle create_executable(
-    handle<Source>& source, engine_handle& engine, int mode, int policy, bool force_large_partition,
-    bool borrow_constants, const tensor_handles& constants,
+    handle<Source>& source, const placement& places, int mode, int policy,
+    bool force_large_partition, bool borrow_constants, const tensor_handles& constants,
     const std::vector<std::pair<std::string, std::uint64_t>>& named_taps,
     const std::optional<nb::object>& dispatcher, std::optional<const shapes*> first,
     std::size_t cache_bytes, int nesting_limit) {
@@ -123,9 +146,9 @@ executable_handle create_executable(
                                         .callbacks = dispatcher ? &callbacks : nullptr,
                                         .shapes = first ? &(*first)->raw : nullptr,
                                         .cache_bytes = cache_bytes,
-                                        .nesting_limit = nesting_limit};
-  return create(function, kerf_executable_destroy, engine.owner, shared(source), engine.pointer,
-                &options);
+                                        .nesting_limit = nesting_limit,
+                                        .placement = &places.raw};
+  return places.make(function, shared(source), options, nb::none());
 }
 
 void run(executable_handle& executable, stream_handle& stream, const tensor_handles& inputs,
@@ -143,10 +166,7 @@ void run(executable_handle& executable, stream_handle& stream, const tensor_hand
 class bound_call {
  public:
   bound_call(executable_handle& executable, engine_handle& engine, const shapes& ports)
-      : executable_(executable.pointer),
-        engine_(engine.pointer),
-        ports_(ports),
-        allocator_(engine.owner) {}
+      : executable_(executable.pointer), engine_(engine.pointer), ports_(ports) {}
   bound_call(const bound_call&) = delete;
 
   void run(stream_handle& stream, const std::vector<address>& inputs,
@@ -193,8 +213,10 @@ class bound_call {
     for (const logical_tensors* side : {&ports_.inputs, &ports_.outputs}) {
       for (const kerf_logical_tensor& port : *side) {
         kerf_tensor* tensor = nullptr;
-        check(kerf_tensor_create(&tensor, &port, engine_, nullptr));
-        made.owned.emplace_back(tensor, kerf_tensor_destroy, allocator_);
+        const auto place = std::ranges::find(ports_.locations, port.id, &kerf_location::tensor_id);
+        const kerf_engine* engine = place != ports_.locations.end() ? place->engine : engine_;
+        check(kerf_tensor_create(&tensor, &port, engine, nullptr));
+        made.owned.emplace_back(tensor, kerf_tensor_destroy);
         made.pointers.push_back(tensor);
       }
     }
@@ -204,7 +226,6 @@ class bound_call {
   const kerf_executable* executable_;
   const kerf_engine* engine_;
   const shapes& ports_;
-  nb::object allocator_;
   std::list<tensor_set> idle_;  // one for each thread that has run at once; the GIL guards it
 };
 
@@ -270,6 +291,7 @@ void bind_plans(nb::module_& module) {
          {"scratch_bytes", info.scratch_bytes},
          {"constant_bytes", info.constant_bytes},
          {"step_count", info.step_count},
+         {"step_engines", copy(info.step_engines, info.step_count)},
          {"description", text(info.description)}});
   });
   module.def("plan_get_logical_tensor", [](plan_handle& plan, std::uint64_t id) {
@@ -317,18 +339,15 @@ void bind_saved_models(nb::module_& module) {
                         kerf_graph_destroy);
   });
   module.def("saved_model_has_cache_for", [](model_handle& model, engine_handle& engine) {
-    return query_unlocked<int>(kerf_saved_model_has_cache_for, model.pointer, engine.pointer) != 0;
+    return query_unlocked<int>(kerf_saved_model_has_cache_for, model.pointer, shared(engine)) != 0;
   });
-  module.def("executable_load", [](model_handle& model, engine_handle& engine,
-                                   const std::optional<nb::object>& dispatcher) {
+  module.def("executable_load", [](model_handle& model, const placement& places,
+                                   const std::optional<nb::object>& dispatcher, bool drop_pins) {
     const kerf_op_callbacks callbacks =
         dispatcher ? callbacks_for(*dispatcher) : kerf_op_callbacks{};
-    const kerf_load_options options{sizeof(options), dispatcher ? &callbacks : nullptr};
-    // The model's buffer and the engine's allocator both outlive what is loaded.
-    const auto or_none = [](const nb::object& kept) { return kept.is_valid() ? kept : nb::none(); };
-    return create(kerf_executable_load, kerf_executable_destroy,
-                  nb::make_tuple(or_none(model.owner), or_none(engine.owner)), model.pointer,
-                  engine.pointer, &options);
+    const kerf_load_options options{sizeof(options), dispatcher ? &callbacks : nullptr, &places.raw,
+                                    drop_pins};
+    return places.make(kerf_executable_load, model.pointer, options, model.owner);
   });
 }
 
@@ -339,7 +358,14 @@ void bind_executables(nb::module_& module) {
   const nb::class_<plan_handle> plan(module, "Plan");
   const nb::class_<model_handle> model(module, "SavedModel");
   nb::class_<shapes>(module, "Shapes")
-      .def(nb::init<logical_tensors, logical_tensors, named_values>());
+      .def(nb::init<logical_tensors, logical_tensors, named_values,
+                    const std::vector<std::pair<std::uint64_t, engine_handle*>>&>(),
+           nb::keep_alive<1, 5>());
+  nb::class_<placement>(module, "Placement")
+      .def(nb::init<std::vector<engine_handle*>,
+                    std::vector<std::tuple<std::uint64_t, engine_handle*, std::string>>,
+                    std::int64_t, engine_handle&>(),
+           nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>(), nb::keep_alive<1, 5>());
   bind_executable(module);
   bind_plans(module);
   bind_saved_models(module);

@@ -85,6 +85,9 @@ void bind_graph(nb::module_& module) {
   module.def("graph_get_logical_tensor", [](graph_handle& graph, std::uint64_t id) {
     return query<kerf_logical_tensor>(kerf_graph_get_logical_tensor, shared(graph), id);
   });
+  module.def("graph_get_producer", [](graph_handle& graph, std::uint64_t id) {
+    return query<std::uint64_t>(kerf_graph_get_producer, shared(graph), id);
+  });
   module.def("graph_new_id", [](graph_handle& graph) {
     return query<std::uint64_t>(kerf_graph_new_id, alone(graph));
   });
@@ -95,7 +98,7 @@ void bind_graph(nb::module_& module) {
                                    int nesting_limit) {
     const kerf_partition_options options{sizeof(options), kerf_policy(policy), nesting_limit};
     return take_partitions(query_unlocked<kerf_partition_list*>(kerf_graph_partition, shared(graph),
-                                                                engine.pointer, &options),
+                                                                shared(engine), &options),
                            engine.owner);
   });
   module.def("graph_extract_graph", [](graph_handle& graph, const ids& ops, const ids& outputs) {
@@ -109,7 +112,7 @@ void bind_graph(nb::module_& module) {
                const kerf_extract_options options{sizeof(options), outputs.size(), outputs.data()};
                return partition_handle(query_unlocked<kerf_partition*>(
                                            kerf_graph_extract_partition, shared(graph),
-                                           engine.pointer, ops.data(), ops.size(), &options),
+                                           shared(engine), ops.data(), ops.size(), &options),
                                        kerf_partition_destroy, engine.owner);
              });
 }
@@ -117,7 +120,7 @@ void bind_graph(nb::module_& module) {
 void bind_partitions(nb::module_& module) {
   module.def("partition_create_from_op", [](op_handle& op, engine_handle& engine) {
     return create(kerf_partition_create_from_op, kerf_partition_destroy, engine.owner, shared(op),
-                  engine.pointer);
+                  shared(engine));
   });
   module.def("partition_get_info", [](partition_handle& partition) {
     const auto info = query<kerf_partition_info>(kerf_partition_get_info, partition.pointer);
@@ -144,7 +147,7 @@ void bind_partitions(nb::module_& module) {
     const kerf_compile_options options{sizeof(options), force_large_partition};
     return compiled_handle(
         query_unlocked<kerf_compiled_partition*>(kerf_partition_compile, partition.pointer,
-                                                 engine.pointer, inputs.data(), inputs.size(),
+                                                 shared(engine), inputs.data(), inputs.size(),
                                                  outputs.data(), outputs.size(), &options),
         kerf_compiled_partition_destroy, engine.owner);
   });

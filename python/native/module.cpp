@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cstring>
 #include <exception>
-#include <memory>
+#include <string>
 
 #include "binding.hpp"
 
@@ -34,7 +34,7 @@ kerf_logical_tensor make_logical(std::uint64_t id, int type, int layout, int pro
 
 void bind_values(nb::module_& module) {
   nb::class_<kerf_logical_tensor>(module, "LogicalTensor")
-      .def("fields", [](const kerf_logical_tensor& tensor) {
+      .def("fields", [](const kerf_logical_tensor& tensor) -> any_tuple {
         const auto rank = static_cast<std::size_t>(std::max(tensor.rank, 0));
         return nb::make_tuple(tensor.id, int{tensor.data_type}, int{tensor.layout},
                               int{tensor.property}, tensor.rank, copy(tensor.dims, rank),
@@ -91,21 +91,41 @@ void fail(kerf_status status, const char* message) {
 void check(kerf_status status) {
   const std::exception_ptr raised = std::exchange(callback_exception, nullptr);
   if (status == KERF_SUCCESS) return;
-  if (raised) std::rethrow_exception(raised);
-  fail(status, kerf_last_error());
+  if (!raised) fail(status, kerf_last_error());
+  try {
+    std::rethrow_exception(raised);
+  } catch (const nb::python_error& error) {
+    // The library's message names the op.
+    error.value().attr("add_note")(text(kerf_last_error()));
+    throw;
+  }
 }
 
-kerf_status keep_exception() {
+const char* keep_exception() {
+  thread_local std::string message;
   callback_exception = std::current_exception();
-  return KERF_RUNTIME_ERROR;
+  try {
+    throw;
+  } catch (const nb::python_error& error) {
+    const nb::object shown = nb::steal(PyObject_ASCII(error.value().ptr()));
+    PyErr_Clear();
+    message = shown.is_valid() ? nb::str(shown).c_str() : "a Python exception";
+  } catch (const std::exception& error) {
+    message = error.what();
+  } catch (...) {
+    for (;;) pause();  // as in without_gil
+  }
+  return message.c_str();
 }
+
+void forget_exception() { callback_exception = nullptr; }
 
 void usage::enter(bool writing) {
   const unsigned long thread = PyThread_get_thread_ident();
   if ((writers > 0 && writer != thread) || (writing && readers > 0)) {
     fail(KERF_INVALID_ARGUMENT,
-         "another call is using the object: a stream serves one thread at a time, and a graph, "
-         "op, event or profile cannot change while another thread uses it");
+         "another call is using the object: a stream serves one thread at a time, and an engine, "
+         "graph, op, event or profile cannot change while another thread uses it");
   }
   if (writing) writer = thread;
   ++(writing ? writers : readers);
@@ -125,12 +145,9 @@ nb::bytes take_blob(kerf_blob* blob) {
   return nb::bytes(data, size);
 }
 
-std::vector<const kerf_tensor*> pointers(const tensor_handles& tensors) {
-  std::vector<const kerf_tensor*> result;
-  result.reserve(tensors.size());
-  for (const tensor_handle* tensor : tensors) {
-    result.push_back(tensor != nullptr ? tensor->pointer : nullptr);
-  }
+nb::list addresses(const void* const* data, std::size_t count) {
+  nb::list result;
+  for (std::size_t i = 0; data != nullptr && i < count; ++i) result.append(to_address(data[i]));
   return result;
 }
 
@@ -195,4 +212,5 @@ NB_MODULE(_native, module) {
   bind_engines(module);
   bind_graphs(module);
   bind_executables(module);
+  bind_backends(module);
 }

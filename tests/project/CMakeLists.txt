@@ -15,5 +15,7 @@ kerf_add_script_test(install_and_find_package -DCONFIG=$<CONFIG> ${tools}
                      "-DDROP_IN_USER=$<$<TARGET_EXISTS:compat_test>:${PROJECT_BINARY_DIR}/bin/compat_test>")
 kerf_add_script_test(pkg_config -DCC=${CMAKE_C_COMPILER} -DCXX=${CMAKE_CXX_COMPILER})
 kerf_add_script_test(example_backend_alone ${tools})
+kerf_add_script_test(other_languages -DCC=${CMAKE_C_COMPILER})
 set_tests_properties(install_and_find_package PROPERTIES FIXTURES_SETUP installed)
-set_tests_properties(pkg_config example_backend_alone PROPERTIES FIXTURES_REQUIRED installed)
+set_tests_properties(pkg_config example_backend_alone other_languages
+                     PROPERTIES FIXTURES_REQUIRED installed)
