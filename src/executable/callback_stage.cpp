@@ -24,8 +24,12 @@ kerf_logical_tensor with_strides(LogicalTensor tensor) {
 
 class PlannedCallback final : public PlannedStage {
  public:
-  PlannedCallback(const Subgraph& subgraph, const SymbolValues& symbols, const Setting& setting)
-      : op_(working_op(subgraph)), setting_(setting), symbols_(list_values(setting, symbols)) {
+  PlannedCallback(const Subgraph& subgraph, const SymbolValues& symbols, const Setting& setting,
+                  size_t engine)
+      : op_(working_op(subgraph)),
+        setting_(setting),
+        engine_(engine),
+        symbols_(list_values(setting, symbols)) {
     inputs = subgraph.inputs;
     outputs = subgraph.outputs;
     for (const LogicalTensor& input : working_op(subgraph).inputs) {
@@ -43,9 +47,10 @@ class PlannedCallback final : public PlannedStage {
     }
     table_size = ports_.size();
     footprint = sizeof(*this) + (given_.size() + wanted_.size()) * sizeof(kerf_logical_tensor);
-    steps.push_back({&facts_, {op_.id}});
+    steps.push_back({&facts_, {op_.id}, engine});
+    scratch_bytes[engine] = 0;
     description = concat("callback for ", op_, "\n");
-    records.push_back({.place = {setting.engine.device}});
+    records.emplace_back();
   }
 
   void run(const Run& run, const Addresses& at) const override {
@@ -54,32 +59,21 @@ class PlannedCallback final : public PlannedStage {
     kerf_op_call call = describe_call();
     call.input_data = reinterpret_cast<const void* const*>(at.table);
     call.output_data = reinterpret_cast<void* const*>(at.outputs);
-    call.stream = &run.stream;
+    call.stream = &run.stream_of(engine_);
     call.run_context = run.context;
     const auto execute = [&](Timeline* timeline) {
-      mark(run.stream.queue.get(), timeline);
+      mark_outside_work(call.stream->queue.get(), timeline);
       const kerf_op_callbacks& callbacks = setting_.options.callbacks;
       const char* message = nullptr;
       const kerf_status status = callbacks.run(callbacks.context, &call, &message);
-      mark(run.stream.queue.get(), timeline);
+      mark_outside_work(call.stream->queue.get(), timeline);
       check(status, message);
     };
     if (run.profile == nullptr) return execute(nullptr);
-    run.profile->record_part(setting_.engine.device, at.first_step, 1, execute);
+    run.profile->record_part(setting_.engines[engine_], at.first_step, 1, execute);
   }
 
  private:
-  // A run of no steps tells the queue of the callback's work, whose memory must outlive it.
-  static void mark(Queue* queue, Timeline* timeline) {
-    if (queue == nullptr) {
-      if (timeline != nullptr) timeline->mark({});
-      return;
-    }
-    const Queue::Execution execution(*queue, nullptr);
-    if (timeline != nullptr) timeline->mark({.queue = queue});
-    if (!queue->capturing()) queue->run({.steps = Sequence()});
-  }
-
   kerf_op_call describe_call() const {
     return {.struct_size = sizeof(kerf_op_call),
             .op_id = op_.id,
@@ -90,7 +84,8 @@ class PlannedCallback final : public PlannedStage {
             .output_count = wanted_.size(),
             .outputs = wanted_.data(),
             .symbol_count = symbols_.size(),
-            .symbols = symbols_.data()};
+            .symbols = symbols_.data(),
+            .engine_index = engine_};
   }
 
   void check(kerf_status status, const char* message) const {
@@ -130,6 +125,7 @@ class PlannedCallback final : public PlannedStage {
 
   OpSpec op_;
   const Setting& setting_;
+  size_t engine_;
   std::vector<kerf_symbol_value> symbols_;
   std::vector<size_t> ports_;  // of each of the op's inputs, which may repeat
   std::vector<kerf_logical_tensor> given_;
@@ -140,11 +136,12 @@ class PlannedCallback final : public PlannedStage {
 class CallbackStage final : public Stage {
  public:
   CallbackStage(std::shared_ptr<const Partition> source, const Setting& setting)
-      : Stage(std::move(source)), setting_(setting) {}
+      : Stage(std::move(source), setting), setting_(setting) {}
 
-  std::unique_ptr<const PlannedStage> plan(Subgraph subgraph,
-                                           const SymbolValues& symbols) const override {
-    return std::make_unique<PlannedCallback>(subgraph, symbols, setting_);
+  std::unique_ptr<const PlannedStage> plan(Subgraph subgraph, const SymbolValues& symbols,
+                                           const Site& site,
+                                           std::span<const Home> /*inputs*/) const override {
+    return std::make_unique<PlannedCallback>(subgraph, symbols, setting_, site.engine);
   }
 
  private:
@@ -155,11 +152,22 @@ class CallbackStage final : public Stage {
 
 std::unique_ptr<const Stage> make_callback_stage(std::shared_ptr<const Partition> partition,
                                                  const Setting& setting) {
+  auto stage = std::make_unique<CallbackStage>(std::move(partition), setting);
   if (setting.options.callbacks.run == nullptr) {
-    fail(KERF_UNSUPPORTED, static_cast<const OpSpec&>(working_op(partition->subgraph)),
-         " needs a callback, since no back end takes it: ", partition->reason);
+    fail(KERF_UNSUPPORTED, static_cast<const OpSpec&>(working_op(stage->partition->subgraph)),
+         " needs a callback, since no back end takes it: ", stage->partition->reason);
   }
-  return std::make_unique<CallbackStage>(std::move(partition), setting);
+  return stage;
+}
+
+void mark_outside_work(Queue* queue, Timeline* timeline) {
+  if (queue == nullptr) {
+    if (timeline != nullptr) timeline->mark({});
+    return;
+  }
+  const Queue::Execution execution(*queue, nullptr);
+  if (timeline != nullptr) timeline->mark({.queue = queue});
+  if (!queue->capturing()) queue->run({.steps = Sequence()});
 }
 
 std::vector<kerf_symbol_value> list_values(const Setting& setting, const SymbolValues& values) {

@@ -1,58 +1,40 @@
-// Moves the data of bound constants between the host and an engine.
+// Moves the data of bound constants between the host and the engines.
 #pragma once
 
-#include <algorithm>
+#include <map>
 #include <memory>
+#include <mutex>
+#include <tuple>
+#include <vector>
 
-#include "executable/options.hpp"
-#include "interface/device.hpp"
+#include "executable/sites.hpp"
 
 namespace kerf::impl {
 
+// The copies that are in use, so that plans and tied weights share one on each engine.
+struct ConstantCopies {
+  std::mutex mutex;
+  std::map<std::tuple<const std::byte*, size_t, size_t>, std::weak_ptr<const Block>> by_source;
+};
+
+// Each call returns when the data has arrived.
 class ConstantMover {
  public:
-  ConstantMover(const Graph& graph, const Engine& engine) : graph_(graph), engine_(engine) {}
+  explicit ConstantMover(Engines engines) : engines_(engines), queues_(engines.size()) {}
 
-  // Where an executable keeps it: on its engine, but for a host scalar.
-  Device home_of(const LogicalTensor& constant) const {
-    return is_scalar(constant) ? Device() : engine_.device;
-  }
-
-  // From the host's memory or the engine's, to its home.
-  BoundConstant copy(const LogicalTensor& constant, const std::byte* data) {
-    const auto block = std::make_shared<const Block>(
-        is_scalar(constant) ? host_allocator() : engine_.allocator, byte_size(constant));
-    if (home_of(constant) == Device()) {
-      std::copy_n(data, block->size(), block->data());
-    } else {
-      transfer(*block, data);
-    }
-    return {constant, block->data(), block};
-  }
-
-  // From a device's memory.
-  Block download(const std::byte* data, size_t bytes) {
-    Block block(host_allocator(), bytes);
-    transfer(block, data);
-    return block;
-  }
+  std::shared_ptr<const Block> to_engine(const BoundConstant& constant, size_t engine,
+                                         ConstantCopies& copies);
+  Block to_host(const BoundConstant& constant, size_t bytes);
 
  private:
-  bool is_scalar(const LogicalTensor& constant) const {
-    const std::optional<TensorIndex> index = graph_.find_tensor(constant.id);
-    return index && graph_.tensor(*index).facts.property == Property::host_scalar;
-  }
+  // Each side is in the memory of that device or of the host.
+  void transfer(const Device& device, const Block& to, const std::byte* from);
 
-  void transfer(const Block& to, const std::byte* from) {
-    if (to.size() == 0) return;
-    if (queue_ == nullptr) queue_ = engine_.accelerator->make_queue({}, engine_.allocator);
-    queue_->copy(to.data(), from, to.size());
-    queue_->wait();
-  }
-
-  const Graph& graph_;
-  const Engine& engine_;
-  std::unique_ptr<Queue> queue_;
+  Engines engines_;
+  std::vector<std::unique_ptr<Queue>> queues_;
 };
+
+// Throws unless the constant is where it can be taken from.
+void check_source(const BoundConstant& constant, bool is_host_scalar, Engines engines);
 
 }  // namespace kerf::impl

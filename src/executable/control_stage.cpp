@@ -14,10 +14,11 @@
 namespace kerf::impl {
 namespace {
 
-// The arena holds a computed condition, then the scratch of the part that is running.
+// The arena of its own engine holds a computed condition, then the scratch of the part that is
+// running. That of any other holds only the scratch.
 constexpr std::array<int64_t, 2> kOffsets{0, kBufferAlignment};
-constexpr Place kComputedCondition{Place::Kind::arena, 0};
-constexpr size_t kPartScratch = 1;
+constexpr size_t kStart = 0;
+constexpr size_t kAfterCondition = 1;
 
 class PlannedControl final : public PlannedStage {
  public:
@@ -54,10 +55,9 @@ class PlannedControl final : public PlannedStage {
  private:
   bool holds(const Run& run, const Addresses& at) const {
     const std::byte* address = condition.place.address(at, kOffsets);
-    Queue* queue = run.stream.queue.get();
-    if (queue == nullptr || condition.facts.property == Property::host_scalar) {
-      return *address != std::byte{0};
-    }
+    if (condition.facts.property == Property::host_scalar) return *address != std::byte{0};
+    Queue* queue = run.stream_of(condition.place.engine).queue.get();
+    if (queue == nullptr) return *address != std::byte{0};
     if (const Queue::Execution execution(*queue, nullptr); queue->capturing()) {
       fail(KERF_UNSUPPORTED, name,
            " must wait for its condition, which a stream cannot do while it is being captured");
@@ -104,16 +104,23 @@ uint64_t holder_of(const Partition& partition, size_t output) {
 class ControlPlanner {
  public:
   ControlPlanner(const Partition& partition, const Subgraph& subgraph, const SymbolValues& symbols,
-                 const Setting& setting)
-      : partition_(partition), op_(subgraph.ops.front()), symbols_(symbols), setting_(setting) {
+                 const Setting& setting, size_t engine, std::span<const Home> homes)
+      : partition_(partition),
+        op_(subgraph.ops.front()),
+        symbols_(symbols),
+        setting_(setting),
+        engine_(engine) {
     result_->name = to_text(op_);
     result_->loops = is_loop(op_);
     result_->inputs = subgraph.inputs;
     result_->outputs = subgraph.outputs;
     result_->states = partition.states;
-    result_->records.push_back({.place = {setting.engine.device}});
+    result_->records.emplace_back();
+    result_->scratch_bytes[engine] = kOffsets[kAfterCondition];
     for (size_t port = 0; port < subgraph.inputs.size(); ++port) {
-      tensors_[subgraph.inputs[port].id] = {subgraph.inputs[port], {Place::Kind::input, port}};
+      tensors_[subgraph.inputs[port].id] = {subgraph.inputs[port],
+                                            {Place::Kind::input, port, homes[port].engine},
+                                            homes[port].constant};
     }
     with_context([&] { complete_outputs(); }, op_);
   }
@@ -137,6 +144,9 @@ class ControlPlanner {
       with_context(plan_it, op_, ": its graph '", nested.name, "'");
     }
     if (!is_loop(op_)) result_->condition = tensors_.at(op_.inputs[0].id);
+    if (result_->condition.facts.property != Property::host_scalar) {
+      result_->scratch_bytes.emplace(result_->condition.place.engine, 0);
+    }
     result_->exit = plan_copies(wanted_too, "outputs");
     return std::move(result_);
   }
@@ -166,7 +176,7 @@ class ControlPlanner {
       }
       if (wanted.layout == Layout::any) wanted.layout = Layout::strided;
       if (wanted.layout == Layout::strided) wanted.strides = concrete_strides(wanted);
-      tensors_[wanted.id] = {wanted, {Place::Kind::output, port}};
+      tensors_[wanted.id] = {wanted, {Place::Kind::output, port, engine_}};
     }
   }
 
@@ -178,7 +188,8 @@ class ControlPlanner {
     if (is_condition(nested)) {
       const uint64_t id = nested.results[0].id;
       if (!tensors_.contains(id)) outputs.push_back({.id = id, .layout = Layout::any});
-      result_->condition = outputs.empty() ? tensors_.at(id) : PlacedTensor{{}, kComputedCondition};
+      result_->condition =
+          outputs.empty() ? tensors_.at(id) : PlacedTensor{{}, computed_condition_};
     }
     Part part = plan_body(body, tensors_, std::move(outputs), nested.name);
     for (State& state : result_->states) {
@@ -211,27 +222,34 @@ class ControlPlanner {
 
   Part plan_body(const Body& body, const std::unordered_map<uint64_t, PlacedTensor>& tensors,
                  std::vector<LogicalTensor> outputs, std::string_view purpose) {
-    Part part{.scratch = kPartScratch};
+    Part part;
     std::vector<LogicalTensor> inputs;
+    std::vector<Home> homes;
     for (TensorIndex index = 0; index < body.graph.tensor_count(); ++index) {
       const GraphTensor& tensor = body.graph.tensor(index);
       if (tensor.producer != kNoOp) continue;
       const PlacedTensor& given = tensors.at(tensor.facts.id);
       inputs.emplace_back(given.facts).id = tensor.facts.id;
       part.ports.push_back(given.place);
+      homes.push_back(given.home());
     }
-    part.ports.insert(part.ports.end(), outputs.size(), kComputedCondition);
+    part.ports.insert(part.ports.end(), outputs.size(), computed_condition_);
+    homes.resize(part.ports.size(), {engine_});
     SymbolValues symbols = symbols_;
-    part.stage = body.schedule->plan(std::move(inputs), std::move(outputs), symbols);
+    part.stage = body.schedule->plan(std::move(inputs), std::move(outputs), homes, symbols);
     for (const LogicalTensor& computed : part.stage->outputs) check_condition(computed);
 
+    for (const auto& [engine, bytes] : part.stage->scratch_bytes) {
+      const size_t offset = engine == engine_ ? kAfterCondition : kStart;
+      part.set_scratch({Place::Kind::arena, offset, engine});
+      size_t& most = result_->scratch_bytes[engine];
+      most = std::max<size_t>(most, kOffsets.at(offset) + bytes);
+    }
     part.join(*result_);
     result_->records.front().nested.push_back({std::string(purpose), &part.stage->records});
     for (PlannedStep& step : std::span(result_->steps).subspan(part.first_step)) {
       credit_added_ops(body, step.op_ids);
     }
-    result_->scratch_bytes =
-        std::max(result_->scratch_bytes, kOffsets[kPartScratch] + part.stage->scratch_bytes);
     std::istringstream lines(part.stage->description);
     for (std::string line; std::getline(lines, line);) {
       result_->description += concat(op_.kind, " ", op_.id, " ", purpose, ": ", line, "\n");
@@ -249,6 +267,8 @@ class ControlPlanner {
   const Op& op_;
   const SymbolValues& symbols_;
   const Setting& setting_;
+  size_t engine_;
+  Place computed_condition_{Place::Kind::arena, kStart, engine_};
   std::unordered_map<uint64_t, PlacedTensor> tensors_;
   std::unique_ptr<PlannedControl> result_ = std::make_unique<PlannedControl>();
 };
@@ -256,7 +276,7 @@ class ControlPlanner {
 class ControlStage final : public Stage {
  public:
   ControlStage(std::shared_ptr<const Partition> source, const Setting& setting, int nesting_limit)
-      : Stage(std::move(source)), setting_(setting) {
+      : Stage(std::move(source), setting), setting_(setting) {
     const Op& op = partition->subgraph.ops.front();
     for (const NestedGraph& nested : op.graphs) {
       Body& body = bodies_.emplace_back(graph_of(partition->subgraph, nested));
@@ -273,9 +293,11 @@ class ControlStage final : public Stage {
     }
   }
 
-  std::unique_ptr<const PlannedStage> plan(Subgraph subgraph,
-                                           const SymbolValues& symbols) const override {
-    return ControlPlanner(*partition, subgraph, symbols, setting_).plan(bodies_);
+  std::unique_ptr<const PlannedStage> plan(Subgraph subgraph, const SymbolValues& symbols,
+                                           const Site& site,
+                                           std::span<const Home> inputs) const override {
+    return ControlPlanner(*partition, subgraph, symbols, setting_, site.engine, inputs)
+        .plan(bodies_);
   }
 
  private:

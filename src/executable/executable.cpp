@@ -74,11 +74,18 @@ std::vector<const LogicalTensor*> Executable::Side::arrange(
   return arranged;
 }
 
-Executable::Executable(Graph graph, const Engine& engine, ExecutableOptions options)
+Setting::Setting(std::vector<Engine> given_engines, ExecutableOptions given_options,
+                 const Graph& graph)
+    : engines(std::move(given_engines)),
+      options(std::move(given_options)),
+      sites(engines, options.placement, graph),
+      family(new_constant_family()) {}
+
+Executable::Executable(Graph graph, std::vector<Engine> engines, ExecutableOptions options)
     : graph_(std::move(graph)),
-      setting_(std::make_shared<Setting>(
-          Setting{engine, std::move(options), {}, new_constant_family()})),
-      plans_(*setting_) {
+      setting_(std::make_shared<Setting>(std::move(engines), std::move(options), graph_)),
+      plans_(*setting_),
+      crews_(setting_->engines) {
   find_ports();
   for (OpIndex op = 0; op < graph_.op_count(); ++op) {
     collect_symbols(graph_.described_op(op), setting_->symbols);
@@ -89,6 +96,7 @@ Executable::Executable(Graph graph, const Engine& engine, ExecutableOptions opti
   for (const Tap& tap : chosen.taps) tapped->mark_output(tap.tensor_id);
   schedule_ = std::make_unique<Schedule>(tapped ? *tapped : graph_, *setting_, chosen.nesting_limit,
                                          chosen.constants);
+  bring_constants_home();
   if (chosen.generalised && !chosen.shapes) return;
   const PlanCache::Pointer first = plan(chosen.shapes.value_or(Shapes()));
   if (!chosen.generalised) fix_shapes(*first);
@@ -118,10 +126,7 @@ void Executable::find_ports() {
       complete_input(checked, declared, {}, "the graph");
     }
     inputs.erase(found);
-    if (const size_t bytes = byte_size(constant.logical); constant.owner == nullptr && bytes != 0) {
-      const auto begin = reinterpret_cast<uintptr_t>(constant.data);
-      borrowed_.push_back({constant.logical.id, begin, begin + bytes});
-    }
+    check_source(constant, declared.property == Property::host_scalar, engines());
   }
   for (const uint64_t id : options().omitted_outputs) outputs.erase(id);
   for (const auto& [id, tensor] : inputs) inputs_.add(*tensor);
@@ -140,6 +145,58 @@ void Executable::find_ports() {
     }
     outputs_.add(graph_.tensor(*index).facts);
   }
+}
+
+void Executable::bring_constants_home() {
+  const std::unordered_map<uint64_t, size_t> readers = schedule_->first_readers();
+  ConstantMover mover(engines());
+  // The caller's addresses mean nothing once this call has returned.
+  ConstantCopies copies;
+  for (size_t index = 0; index < declared_constants_.size(); ++index) {
+    BoundConstant& constant = setting_->options.constants[index];
+    const size_t bytes = byte_size(constant.logical);
+    const auto reader = readers.find(constant.logical.id);
+    const size_t engine = reader != readers.end() ? reader->second : 0;
+    const bool is_scalar = declared_constants_[index].property == Property::host_scalar;
+    const Device home = is_scalar ? Device() : engines()[engine].device;
+    using enum BoundConstant::Hold;
+    if (constant.hold == copied || (constant.hold == saved && home != Device())) {
+      const std::shared_ptr<const Block> block =
+          is_scalar ? std::make_shared<const Block>(mover.to_host(constant, bytes))
+                    : mover.to_engine(constant, engine, copies);
+      constant = {constant.logical, block->data(), block, home};
+    } else if (constant.owner == nullptr && bytes != 0) {
+      const auto begin = reinterpret_cast<uintptr_t>(constant.data);
+      borrowed_.push_back({constant.logical.id, begin, begin + bytes});
+    }
+  }
+}
+
+std::vector<Home> Executable::homes_of(const Shapes& shapes,
+                                       std::span<const LogicalTensor> outputs) const {
+  std::unordered_map<uint64_t, size_t> located;
+  for (const auto& [id, engine] : shapes.locations) {
+    if (!inputs_.by_id.contains(id) && !outputs_.by_id.contains(id)) {
+      fail(KERF_INVALID_ARGUMENT, "tensor ", id,
+           " has a location, but is not a port of the executable");
+    }
+    if (located.emplace(id, engine).first->second != engine) {
+      fail(KERF_INVALID_ARGUMENT, "tensor ", id, " has two locations");
+    }
+  }
+  if (shapes_are_fixed_ && options().shapes) {
+    for (const auto& [id, engine] : options().shapes->locations) located.emplace(id, engine);
+  }
+  std::vector<Home> homes;
+  for (const LogicalTensor& input : inputs_.tensors) {
+    homes.push_back({input.property == Property::host_scalar ? 0 : located[input.id]});
+  }
+  for (const BoundConstant& constant : options().constants) {
+    homes.push_back({find_engine(engines(), constant.device).value_or(0),
+                     constant.hold != BoundConstant::Hold::borrowed ? &constant : nullptr});
+  }
+  for (const LogicalTensor& output : outputs) homes.push_back({located[output.id]});
+  return homes;
 }
 
 void Executable::fix_shapes(const ShapePlan& plan) {
@@ -203,18 +260,23 @@ std::shared_ptr<const ShapePlan> Executable::plan(const Shapes& shapes) const {
     substitute(outputs.back(), values);
   }
 
+  const std::vector<Home> homes = homes_of(shapes, outputs);
   const auto key_for = [&](const std::vector<LogicalTensor>& results,
                            const std::vector<kerf_symbol_value>& symbols) {
     std::vector<int64_t> key;
     for (size_t port = 0; port < given_inputs.size(); ++port) append_port(inputs[port], key);
     for (const LogicalTensor& result : results) append_port(result, key);
+    for (size_t port = 0; port < homes.size() && engines().size() > 1; ++port) {
+      const bool is_bound = port >= given_inputs.size() && port < inputs.size();
+      if (!is_bound) key.push_back(static_cast<int64_t>(homes[port].engine));
+    }
     append_symbols(symbols, key);
     return key;
   };
   const std::vector<int64_t> asked = key_for(outputs, known_symbols);
   PlanCache::Pointer chosen = plans_.find(asked);
   const bool is_new = chosen == nullptr;
-  if (is_new) chosen = make_plan(inputs, std::move(outputs), values);
+  if (is_new) chosen = make_plan(inputs, std::move(outputs), homes, values);
   // A run looks for the outputs as they came out, and for no more symbols than it is given.
   const std::vector<LogicalTensor>& results = chosen->body->outputs;
   chosen = plans_.insert({key_for(results, known_symbols), asked, key_for(results, given_symbols)},
@@ -225,9 +287,9 @@ std::shared_ptr<const ShapePlan> Executable::plan(const Shapes& shapes) const {
 
 PlanCache::Pointer Executable::make_plan(std::vector<LogicalTensor> inputs,
                                          std::vector<LogicalTensor> outputs,
-                                         SymbolValues& values) const {
+                                         std::span<const Home> homes, SymbolValues& values) const {
   std::unique_ptr<const PlannedStage> body =
-      schedule_->plan(std::move(inputs), std::move(outputs), values);
+      schedule_->plan(std::move(inputs), std::move(outputs), homes, values);
   const std::vector<LogicalTensor> unbound(body->inputs.begin(),
                                            body->inputs.begin() + std::ssize(inputs_.tensors));
   std::vector<PortPair> pairs = body->in_place_pairs;
@@ -242,7 +304,9 @@ PlanCache::Pointer Executable::make_plan(std::vector<LogicalTensor> inputs,
     written.push_back(static_cast<int>(inputs_.port_of(state.tensor_id, 0)));
   }
   const std::vector<LogicalTensor>& results = body->outputs;
-  std::vector<size_t> step_engines(body->steps.size());
+  std::vector<size_t> step_engines;
+  step_engines.reserve(body->steps.size());
+  for (const PlannedStep& step : body->steps) step_engines.push_back(step.engine);
   return PlanCache::Pointer(
       new ShapePlan{setting_, std::move(body), Ports(unbound, results, pairs, std::move(written)),
                     list_values(*setting_, values), std::move(pair_ids), std::move(step_engines)});

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "executable/crew.hpp"
 #include "executable/plan_cache.hpp"
 #include "executable/schedule.hpp"
 #include "interface/engine.hpp"
@@ -16,12 +17,12 @@ namespace kerf::impl {
 class Executable {
  public:
   // Checks the options against the graph, partitions it, and plans unless shapes are still open.
-  Executable(Graph graph, const Engine& engine, ExecutableOptions options);
+  Executable(Graph graph, std::vector<Engine> engines, ExecutableOptions options);
 
   // As they were given.
   const Graph& graph() const { return graph_; }
   const ExecutableOptions& options() const { return setting_->options; }
-  const Engine& engine() const { return setting_->engine; }
+  Engines engines() const { return setting_->engines; }
 
   const std::vector<Symbol>& symbols() const { return setting_->symbols; }
   const Schedule& schedule() const { return *schedule_; }
@@ -64,16 +65,20 @@ class Executable {
   };
 
   void find_ports();
+  void bring_constants_home();
   void fix_shapes(const ShapePlan& plan);
-  void check_stream(const kerf_stream& stream) const;
+  size_t engine_of(const kerf_stream& stream) const;
+  size_t engine_of(const kerf_tensor& tensor, size_t position) const;
+  // Of the given inputs, then the bound constants, then the outputs.
+  std::vector<Home> homes_of(const Shapes& shapes, std::span<const LogicalTensor> outputs) const;
   // `written` is in the order of its addresses.
   void check_borrowed_constants(std::span<const Extent> written) const;
   // Gives one word of the key for each symbol.
   void append_symbols(std::span<const kerf_symbol_value> given, std::vector<int64_t>& key) const;
   PlanCache::Pointer make_plan(std::vector<LogicalTensor> inputs,
-                               std::vector<LogicalTensor> outputs, SymbolValues& values) const;
-  void execute(const ShapePlan& plan, const Run& run, Workspace& workspace,
-               std::byte* scratch) const;
+                               std::vector<LogicalTensor> outputs, std::span<const Home> homes,
+                               SymbolValues& values) const;
+  void execute(const ShapePlan& plan, Run run, Workspace& workspace, std::byte* scratch) const;
 
   Graph graph_;
   std::shared_ptr<Setting> setting_;
@@ -86,6 +91,7 @@ class Executable {
   bool shapes_are_fixed_ = false;
   SymbolValues fixed_symbols_;
   mutable PlanCache plans_;
+  mutable CrewPool crews_;
 };
 
 }  // namespace kerf::impl

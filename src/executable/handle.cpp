@@ -12,8 +12,9 @@
 
 using namespace kerf::impl;
 
-kerf_executable::kerf_executable(Graph graph, const Engine& engine, ExecutableOptions options)
-    : executable(std::move(graph), engine, std::move(options)) {
+kerf_executable::kerf_executable(Graph graph, std::vector<Engine> engines,
+                                 ExecutableOptions options)
+    : executable(std::move(graph), std::move(engines), std::move(options)) {
   for (const LogicalTensor& port : executable.inputs()) inputs.push_back(to_c(port));
   for (const LogicalTensor& port : executable.outputs()) outputs.push_back(to_c(port));
   for (const auto& [name, id] : executable.options().taps) {
@@ -47,8 +48,9 @@ kerf_status kerf_executable_create(kerf_executable** executable, const kerf_grap
   return guarded([&] {
     kerf_executable*& result = required(executable, "executable");
     const Graph& source = required(graph, "graph").graph;
-    const Engine& target = required(engine, "engine").engine;
-    result = new kerf_executable(source, target, read_executable_options(options, source, target));
+    const kerf_executable_options given = read_options(options, "options");
+    const std::vector<Engine> engines = read_engines(engine, given.placement);
+    result = new kerf_executable(source, engines, read_executable_options(given, engines));
   });
 }
 
@@ -60,14 +62,15 @@ kerf_status kerf_executable_create_from_partition(kerf_executable** executable,
     kerf_executable*& result = required(executable, "executable");
     const Subgraph& subgraph = required(partition, "partition").partition->subgraph;
     const Graph source = to_graph(subgraph);
-    const Engine& target = required(engine, "engine").engine;
-    ExecutableOptions chosen = read_executable_options(options, source, target);
+    const kerf_executable_options given = read_options(options, "options");
+    const std::vector<Engine> engines = read_engines(engine, given.placement);
+    ExecutableOptions chosen = read_executable_options(given, engines);
     for (TensorIndex index = 0; index < source.tensor_count(); ++index) {
       const GraphTensor& tensor = source.tensor(index);
       if (tensor.marked || !tensor.consumers.empty()) continue;
       chosen.omitted_outputs.push_back(tensor.facts.id);
     }
-    result = new kerf_executable(source, target, std::move(chosen));
+    result = new kerf_executable(source, engines, std::move(chosen));
   });
 }
 
@@ -88,7 +91,7 @@ kerf_status kerf_executable_get_info(const kerf_executable* executable,
                .symbol_count = executable->symbols.size(),
                .symbols = executable->symbols.data(),
                .stage_count = source.schedule().stages().size(),
-               .engine_count = 1});
+               .engine_count = source.engines().size()});
   });
 }
 
@@ -112,7 +115,9 @@ kerf_status kerf_executable_get_stage(const kerf_executable* executable, size_t 
     if (index >= stages.size()) {
       fail(KERF_INVALID_ARGUMENT, "there is no stage ", index, " among ", stages.size());
     }
-    result = new kerf_partition(stages[index]->partition, source.engine().device.kind);
+    const Stage& stage = *stages[index];
+    result = new kerf_partition(stage.partition,
+                                source.engines()[stage.first_choice.engine].device.kind);
   });
 }
 
@@ -141,7 +146,7 @@ kerf_status kerf_executable_prewarm(const kerf_executable* executable, kerf_stre
                                     const kerf_shapes* shapes) {
   return guarded([&] {
     const Executable& source = required(executable, "executable").executable;
-    source.prewarm(required(stream, "stream"), read_shapes(shapes));
+    source.prewarm(required(stream, "stream"), read_shapes(shapes, source.engines()));
   });
 }
 
@@ -150,7 +155,7 @@ kerf_status kerf_executable_plan(const kerf_executable* executable, const kerf_s
   return guarded([&] {
     const Executable& source = required(executable, "executable").executable;
     kerf_plan*& result = required(plan, "plan");
-    result = new kerf_plan{source.plan(read_shapes(shapes))};
+    result = new kerf_plan{source.plan(read_shapes(shapes, source.engines()))};
   });
 }
 

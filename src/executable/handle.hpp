@@ -8,7 +8,7 @@
 #include "executable/executable.hpp"
 
 struct kerf_executable {
-  kerf_executable(kerf::impl::Graph graph, const kerf::impl::Engine& engine,
+  kerf_executable(kerf::impl::Graph graph, std::vector<kerf::impl::Engine> engines,
                   kerf::impl::ExecutableOptions options);
 
   kerf::impl::Executable executable;
@@ -25,9 +25,9 @@ struct kerf_plan {
 
 namespace kerf::impl {
 
-// Copies the bound constants to the engine, unless they are borrowed.
-ExecutableOptions read_executable_options(const kerf_executable_options* given, const Graph& graph,
-                                          const Engine& engine);
-Shapes read_shapes(const kerf_shapes* given);
+std::vector<Engine> read_engines(const kerf_engine* first, const kerf_placement* given);
+PlacementOptions read_placement(const kerf_placement* given, Engines engines);
+ExecutableOptions read_executable_options(const kerf_executable_options& chosen, Engines engines);
+Shapes read_shapes(const kerf_shapes* given, Engines engines);
 
 }  // namespace kerf::impl

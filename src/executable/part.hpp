@@ -12,12 +12,15 @@ namespace kerf::impl {
 
 // Where a tensor is during a run of the whole.
 struct Place {
-  enum class Kind : uint8_t { input, output, arena };
-  Kind kind = Kind::arena;
-  size_t index = 0;  // a port, or one of the arena's offsets
+  enum class Kind : uint8_t { input, output, arena, fixed };
+  Kind kind = Kind::fixed;
+  size_t index = 0;  // a port, or one of the offsets into the engine's arena
+  size_t engine = 0;
+  std::byte* data = nullptr;  // if it is fixed
 
   std::byte* address(const Addresses& whole, std::span<const int64_t> offsets) const {
-    if (kind == Kind::arena) return whole.scratch + offsets[index];
+    if (kind == Kind::arena) return whole.scratch[engine] + offsets[index];
+    if (kind == Kind::fixed) return data;
     return kind == Kind::input ? whole.inputs[index] : whole.outputs[index];
   }
 };
@@ -25,19 +28,31 @@ struct Place {
 struct PlacedTensor {
   LogicalTensor facts;
   Place place;
+  const BoundConstant* constant = nullptr;  // as in Home
+
+  Home home() const { return {place.engine, constant}; }
 };
 
 struct Part {
+  // What its fixed places point to. The stage knows them by address, and so must go first.
+  std::vector<std::shared_ptr<const Block>> constants;
   std::unique_ptr<const PlannedStage> stage;
-  std::vector<Place> ports;  // its inputs, then its outputs
-  size_t scratch = 0;        // one of the arena's offsets
+  std::vector<Place> ports;    // its inputs, then its outputs
+  std::vector<Place> scratch;  // by engine
   size_t first_step = 0;
 
-  // Adds its steps and its needs, other than scratch, to those of the whole.
+  void set_scratch(const Place& place) {
+    if (scratch.size() <= place.engine) scratch.resize(place.engine + 1);
+    scratch[place.engine] = place;
+  }
+
+  // Adds its steps and its needs, other than bytes of scratch, to those of the whole.
   void join(PlannedStage& whole) {
     first_step = whole.steps.size();
     whole.steps.insert(whole.steps.end(), stage->steps.begin(), stage->steps.end());
-    whole.table_size = std::max(whole.table_size, ports.size() + stage->table_size);
+    for (const auto& [engine, bytes] : stage->scratch_bytes) whole.scratch_bytes.emplace(engine, 0);
+    whole.table_size =
+        std::max(whole.table_size, ports.size() + scratch.size() + stage->table_size);
     whole.constant_bytes += stage->constant_bytes;
     whole.footprint += stage->footprint + ports.size() * sizeof(LogicalTensor);
   }
@@ -45,14 +60,15 @@ struct Part {
   void run(const Run& run, const Addresses& whole, std::span<const int64_t> offsets) const {
     std::byte** next = whole.table;
     for (const Place& port : ports) *next++ = port.address(whole, offsets);
-    stage->run(run, {whole.table, whole.table + stage->inputs.size(),
-                     whole.scratch + offsets[scratch], next, whole.first_step + first_step});
+    for (const Place& place : scratch) *next++ = place.address(whole, offsets);
+    stage->run(run, {whole.table, whole.table + stage->inputs.size(), whole.table + ports.size(),
+                     next, whole.first_step + first_step});
   }
 
   void for_each_plan(std::byte* const* inputs_of_whole, const PlanVisitor& visit) const {
     std::vector<std::byte*> inputs;
-    for (const auto& [kind, index] : ports) {
-      inputs.push_back(kind == Place::Kind::input ? inputs_of_whole[index] : nullptr);
+    for (const Place& port : ports) {
+      inputs.push_back(port.kind == Place::Kind::input ? inputs_of_whole[port.index] : nullptr);
     }
     if (stage != nullptr) stage->for_each_plan(inputs.data(), visit);
   }

@@ -9,24 +9,24 @@ namespace {
 class PlannedPartition final : public PlannedStage {
  public:
   PlannedPartition(std::shared_ptr<const Compiled> compiled, const Subgraph& subgraph,
-                   const std::vector<State>& foreseen, const Setting& setting)
+                   const std::vector<State>& foreseen, const Setting& setting, size_t engine)
       : compiled_(std::move(compiled)),
-        device_(setting.engine.device),
-        constants_(constant_store(), compiled_->plan.prologue(), setting.engine.allocator,
+        engine_(setting.engines[engine]),
+        engine_index_(engine),
+        constants_(constant_store(), compiled_->plan.prologue(), engine_.allocator,
                    setting.family) {
     const Plan& plan = compiled_->plan;
     inputs = compiled_->inputs;
     outputs = compiled_->outputs;
     in_place_pairs = plan.in_place_pairs();
     states = resolved_states(foreseen, subgraph.ops, plan.written_inputs());
-    scratch_bytes = plan.scratch_bytes();
+    scratch_bytes[engine] = plan.scratch_bytes();
     constant_bytes = plan.constant_bytes();
     footprint = plan.footprint();
     description = plan.description();
-    records.push_back(
-        {.compiled = compiled_, .place = {device_, std::string(setting.engine.backend->name())}});
+    records.push_back({.compiled = compiled_});
     for (const StepFacts& facts : plan.steps()) {
-      PlannedStep& step = steps.emplace_back(PlannedStep{&facts});
+      PlannedStep& step = steps.emplace_back(PlannedStep{.facts = &facts, .engine = engine});
       for (const int32_t position : facts.ops) step.op_ids.push_back(subgraph.ops[position].id);
     }
   }
@@ -34,43 +34,45 @@ class PlannedPartition final : public PlannedStage {
   void run(const Run& run, const Addresses& at) const override {
     const Plan& plan = compiled_->plan;
     const auto execute = [&](Timeline* timeline) {
-      Queue* queue = run.stream.queue.get();
+      Queue* queue = run.stream_of(engine_index_).queue.get();
+      std::byte* scratch = at.scratch[engine_index_];
       std::optional<Queue::Execution> execution;
       if (queue != nullptr) execution.emplace(*queue, compiled_);
       if (run.prewarming) return plan.make_constants(queue, at.inputs, constants_);
-      if (queue == nullptr)
-        return plan.run(at.inputs, at.outputs, at.scratch, constants_, timeline);
-      plan.submit(*queue, at.inputs, at.outputs, at.scratch, constants_, timeline);
+      if (queue == nullptr) return plan.run(at.inputs, at.outputs, scratch, constants_, timeline);
+      plan.submit(*queue, at.inputs, at.outputs, scratch, constants_, timeline);
     };
     if (run.profile == nullptr) return execute(nullptr);
-    run.profile->record_part(device_, at.first_step, steps.size(), execute);
+    run.profile->record_part(engine_, at.first_step, steps.size(), execute);
   }
 
   void for_each_plan(std::byte* const* addresses, const PlanVisitor& visit) const override {
-    visit(compiled_->plan, addresses);
+    visit(compiled_->plan, engine_, addresses);
   }
 
  private:
   std::shared_ptr<const Compiled> compiled_;
-  Device device_;
+  const Engine& engine_;
+  size_t engine_index_;
   ConstantClient constants_;
 };
 
 class PartitionStage final : public Stage {
  public:
   PartitionStage(std::shared_ptr<const Partition> source, const Setting& setting)
-      : Stage(std::move(source)), setting_(setting) {}
+      : Stage(std::move(source), setting), setting_(setting) {}
 
-  std::unique_ptr<const PlannedStage> plan(Subgraph subgraph,
-                                           const SymbolValues& /*symbols*/) const override {
-    const Engine& engine = setting_.engine;
+  std::unique_ptr<const PlannedStage> plan(Subgraph subgraph, const SymbolValues& /*symbols*/,
+                                           const Site& site,
+                                           std::span<const Home> /*inputs*/) const override {
+    const Engine& engine = setting_.engines[site.engine];
     const CompileRequest request{subgraph,           subgraph.inputs,
-                                 subgraph.outputs,   backend_for(*partition, engine),
+                                 subgraph.outputs,   *site.backend,
                                  engine.device.kind, setting_.options.force_large_partition};
     // The process's cache would keep what the executable's limit has dropped.
     return std::make_unique<PlannedPartition>(
         setting_.options.generalised ? compile(request) : compile(request, compile_cache()),
-        subgraph, partition->states, setting_);
+        subgraph, partition->states, setting_, site.engine);
   }
 
   bool can_skip_outputs() const override { return true; }

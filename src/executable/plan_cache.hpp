@@ -28,9 +28,11 @@ struct ShapePlan {
   mutable std::atomic<bool> has_run = false;
 
   const std::vector<StageRecord>& records() const { return body->records; }
-  // At any alignment.
+  // On the first engine, at any alignment.
   size_t scratch_bytes() const {
-    return body->scratch_bytes == 0 ? 0 : body->scratch_bytes + kBufferAlignment - 1;
+    const auto found = body->scratch_bytes.find(0);
+    const size_t bytes = found != body->scratch_bytes.end() ? found->second : 0;
+    return bytes == 0 ? 0 : bytes + kBufferAlignment - 1;
   }
 };
 

@@ -1,4 +1,5 @@
-// The words by which a plan is found: those of each port, then the symbols that the caller gave.
+// The words by which a plan is found: those of each port, then with several engines that of each
+// port, then the symbols that the caller gave.
 #pragma once
 
 #include <cstdint>

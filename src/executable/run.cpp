@@ -45,6 +45,14 @@ std::byte* own_scratch(kerf_stream& stream, Workspace& workspace, size_t bytes) 
   return arena->data();
 }
 
+void refuse_capture(const kerf_stream& stream) {
+  if (stream.queue == nullptr) return;
+  if (const Queue::Execution execution(*stream.queue, nullptr); stream.queue->capturing()) {
+    fail(KERF_UNSUPPORTED, "the plan uses other engines than ", stream.engine.device,
+         ", which it cannot do while the stream is being captured");
+  }
+}
+
 std::vector<LogicalTensor> described(GivenTensors tensors) {
   std::vector<LogicalTensor> result;
   for (const kerf_tensor* tensor : tensors) result.push_back(tensor->logical);
@@ -69,10 +77,23 @@ void Executable::Side::arrange(GivenTensors given, size_t needed,
   }
 }
 
-void Executable::check_stream(const kerf_stream& stream) const {
-  if (stream.engine.device == engine().device) return;
+size_t Executable::engine_of(const kerf_stream& stream) const {
+  if (const std::optional<size_t> index = find_engine(engines(), stream.engine.device))
+    return *index;
   fail(KERF_INVALID_ARGUMENT, "the stream belongs to the engine ", stream.engine.device,
-       ", but the executable was compiled for ", engine().device);
+       ", but the executable was compiled for ", names_of(engines()));
+}
+
+size_t Executable::engine_of(const kerf_tensor& tensor, size_t position) const {
+  const std::span<const LogicalTensor> declared = inputs();
+  if (position < declared.size() && declared[position].property == Property::host_scalar) {
+    if (tensor.device == Device()) return 0;
+    fail(KERF_INVALID_ARGUMENT, tensor.logical, " is in the memory of ", tensor.device,
+         ", but was compiled as a host scalar");
+  }
+  if (const std::optional<size_t> index = find_engine(engines(), tensor.device)) return *index;
+  fail(KERF_INVALID_ARGUMENT, tensor.logical, " belongs to the engine ", tensor.device,
+       ", but the executable was compiled for ", names_of(engines()));
 }
 
 void Executable::check_borrowed_constants(std::span<const Extent> written) const {
@@ -84,17 +105,35 @@ void Executable::check_borrowed_constants(std::span<const Extent> written) const
   }
 }
 
-void Executable::execute(const ShapePlan& plan, const Run& run, Workspace& workspace,
+void Executable::execute(const ShapePlan& plan, Run run, Workspace& workspace,
                          std::byte* scratch) const {
   const PlannedStage& body = *plan.body;
   std::vector<std::byte*>& inputs = workspace.arguments.inputs;
   inputs.resize(inputs_.tensors.size());
   for (const BoundConstant& constant : options().constants) inputs.push_back(constant.data);
-  if (workspace.table.size() < body.table_size) workspace.table.resize(body.table_size);
-  if (scratch == nullptr) scratch = own_scratch(run.stream, workspace, body.scratch_bytes);
-  scratch += -reinterpret_cast<uintptr_t>(scratch) % kBufferAlignment;
-  body.run(run,
-           {inputs.data(), workspace.arguments.outputs.data(), scratch, workspace.table.data()});
+  std::optional<CrewPool::Loan> loan;
+  if (body.scratch_bytes.size() > body.scratch_bytes.count(run.engine)) {
+    refuse_capture(run.stream);
+    run.crew = &loan.emplace(crews_).crew();
+  }
+  // The table begins with each engine's scratch.
+  std::vector<std::byte*>& table = workspace.table;
+  table.resize(std::max(table.size(), engines().size() + body.table_size));
+  for (const auto& [engine, bytes] : body.scratch_bytes) {
+    if (engine == 0 && scratch != nullptr) {
+      table[engine] = scratch + -reinterpret_cast<uintptr_t>(scratch) % kBufferAlignment;
+    } else {
+      table[engine] = engine == run.engine ? own_scratch(run.stream, workspace, bytes)
+                                           : run.crew->scratch(engine, bytes);
+    }
+  }
+  const Addresses at{inputs.data(), workspace.arguments.outputs.data(), table.data(),
+                     table.data() + engines().size()};
+  if (run.crew == nullptr) {
+    body.run(run, at);
+  } else {
+    run.crew->perform(body, run, at);
+  }
   plans_.note_run(plan);
   if (plan.has_run.load(std::memory_order_relaxed)) return;
   if (!run.prewarming) plan.has_run = true;
@@ -102,18 +141,18 @@ void Executable::execute(const ShapePlan& plan, const Run& run, Workspace& works
 }
 
 void Executable::prewarm(kerf_stream& stream, const Shapes& shapes) const {
-  check_stream(stream);
+  const size_t engine = engine_of(stream);
   const PlanCache::Pointer chosen = plan(shapes);
   const Turn turn(stream);
   Workspace& workspace = turn.workspace();
   workspace.arguments.inputs.assign(inputs_.tensors.size(), nullptr);
   workspace.arguments.outputs.assign(outputs_.tensors.size(), nullptr);
-  execute(*chosen, {.stream = stream, .prewarming = true}, workspace, nullptr);
+  execute(*chosen, {.stream = stream, .engine = engine, .prewarming = true}, workspace, nullptr);
 }
 
 void Executable::run(kerf_stream& stream, GivenTensors inputs, GivenTensors outputs,
                      const kerf_run_options& options) const {
-  check_stream(stream);
+  const size_t engine = engine_of(stream);
   const Turn turn(stream);
   Workspace& workspace = turn.workspace();
   std::vector<const kerf_tensor*>& tensors = workspace.tensors;
@@ -128,11 +167,19 @@ void Executable::run(kerf_stream& stream, GivenTensors inputs, GivenTensors outp
   const std::span symbols(options.symbols, options.symbol_count);
   workspace.key.clear();
   for (const kerf_tensor* tensor : tensors) append_port(tensor->format, workspace.key);
+  const bool has_locations = engines().size() > 1;
+  for (size_t position = 0; has_locations && position < tensors.size(); ++position) {
+    workspace.key.push_back(static_cast<int64_t>(engine_of(*tensors[position], position)));
+  }
   append_symbols(symbols, workspace.key);
   PlanCache::Pointer chosen = plans_.find(workspace.key);
   if (chosen == nullptr) {
     Shapes shapes{described(inputs), described(outputs)};
     for (const auto& [name, value] : symbols) shapes.symbols.emplace_back(name, value);
+    for (size_t position = 0; has_locations && position < tensors.size(); ++position) {
+      const kerf_tensor& tensor = *tensors[position];
+      shapes.locations.push_back({tensor.format.id, engine_of(tensor, position)});
+    }
     chosen = plan(shapes);
   }
 
@@ -144,11 +191,13 @@ void Executable::run(kerf_stream& stream, GivenTensors inputs, GivenTensors outp
            " bytes, but the plan needs ", scratch.size());
     }
   }
-  chosen->ports.bind(inputs, outputs, scratch, engine().device, workspace.arguments);
+  chosen->ports.bind(inputs, outputs, scratch, has_locations ? nullptr : &stream.engine.device,
+                     workspace.arguments);
   check_borrowed_constants(workspace.arguments.written);
-  const Run run{stream, options.profile, options.run_context};
+  const Run run{stream, engine, options.profile, options.run_context};
   if (options.profile == nullptr) return execute(*chosen, run, workspace, scratch.data());
-  options.profile->record_parts([&] { execute(*chosen, run, workspace, scratch.data()); });
+  options.profile->record_parts(stream.engine.device,
+                                [&] { execute(*chosen, run, workspace, scratch.data()); });
 }
 
 }  // namespace kerf::impl

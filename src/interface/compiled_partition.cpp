@@ -158,7 +158,7 @@ kerf_status kerf_compiled_partition_execute(const kerf_compiled_partition* compi
 
     const std::scoped_lock in_order(stream->running);
     Arguments& arguments = stream->arguments;
-    compiled->ports.bind({inputs, input_count}, {outputs, output_count}, scratch, compiled->device,
+    compiled->ports.bind({inputs, input_count}, {outputs, output_count}, scratch, &compiled->device,
                          arguments);
     const auto run = [&](Timeline* timeline) {
       if (Queue* queue = stream->queue.get()) {

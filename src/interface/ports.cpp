@@ -17,11 +17,12 @@ Extent extent_of(const std::byte* data, size_t bytes, int output) {
 
 // The usual call, which needs no search and no record of what was given. False proves nothing.
 bool match_in_order(GivenTensors tensors, std::span<const TensorFormat> formats,
-                    const Device& device, std::byte** addresses) {
+                    const Device* device, std::byte** addresses) {
   if (tensors.size() != formats.size()) return false;
   for (size_t port = 0; port < formats.size(); ++port) {
     const kerf_tensor* tensor = tensors[port];
-    if (tensor == nullptr || tensor->data == nullptr || tensor->device != device) return false;
+    if (tensor == nullptr || tensor->data == nullptr) return false;
+    if (device != nullptr && tensor->device != *device) return false;
     const TensorFormat& given = tensor->format;
     const TensorFormat& compiled = formats[port];
     if (given.id != compiled.id || given.type != compiled.type || given.rank != compiled.rank ||
@@ -61,7 +62,7 @@ size_t PortList::port_of(const kerf_tensor& tensor, size_t position) const {
   return *port;
 }
 
-void PortList::check(const kerf_tensor& tensor, size_t port, const Device& device) const {
+void PortList::check(const kerf_tensor& tensor, size_t port, const Device* device) const {
   const TensorFormat& given = tensor.format;
   const TensorFormat& compiled = formats_[port];
   const auto refuse = [&](kerf_status status, const char* what) {
@@ -85,13 +86,13 @@ void PortList::check(const kerf_tensor& tensor, size_t port, const Device& devic
     fail(KERF_INVALID_ARGUMENT, side_, " ", tensor.logical, " is in the memory of ", tensor.device,
          ", but was compiled as a host scalar");
   }
-  if (tensor.device != device) {
+  if (device != nullptr && tensor.device != *device) {
     fail(KERF_INVALID_ARGUMENT, side_, " ", tensor.logical, " belongs to the engine ",
-         tensor.device, ", but the partition was compiled for ", device);
+         tensor.device, ", but the partition was compiled for ", *device);
   }
 }
 
-void PortList::match(GivenTensors tensors, const Device& device, std::vector<std::byte*>& addresses,
+void PortList::match(GivenTensors tensors, const Device* device, std::vector<std::byte*>& addresses,
                      std::vector<uint8_t>& given) const {
   grow(addresses, size());
   grow(given, size());
@@ -123,7 +124,7 @@ Ports::Ports(const std::vector<LogicalTensor>& input_ports,
 }
 
 void Ports::bind(GivenTensors given_inputs, GivenTensors given_outputs,
-                 std::span<std::byte> scratch, const Device& device, Arguments& arguments) const {
+                 std::span<std::byte> scratch, const Device* device, Arguments& arguments) const {
   inputs.match(given_inputs, device, arguments.inputs, arguments.given);
   outputs.match(given_outputs, device, arguments.outputs, arguments.given);
   check_overlaps(scratch, arguments);

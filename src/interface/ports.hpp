@@ -45,12 +45,12 @@ class PortList {
   std::optional<size_t> find(uint64_t id) const;
 
   // Puts each tensor's address at its port.
-  void match(GivenTensors tensors, const Device& device, std::vector<std::byte*>& addresses,
+  void match(GivenTensors tensors, const Device* device, std::vector<std::byte*>& addresses,
              std::vector<uint8_t>& given) const;
 
  private:
   size_t port_of(const kerf_tensor& tensor, size_t position) const;
-  void check(const kerf_tensor& tensor, size_t port, const Device& device) const;
+  void check(const kerf_tensor& tensor, size_t port, const Device* device) const;
 
   const char* side_;
   std::vector<TensorFormat> formats_;
@@ -65,8 +65,9 @@ class Ports {
         std::vector<int> written_inputs = {});
 
   // Fills in the addresses. Nothing that is written may overlap anything else, but for a pair.
+  // The device is null if the caller has checked where each tensor is.
   void bind(GivenTensors given_inputs, GivenTensors given_outputs, std::span<std::byte> scratch,
-            const Device& device, Arguments& arguments) const;
+            const Device* device, Arguments& arguments) const;
 
   // Throws if no port has this id.
   const kerf_logical_tensor& described(uint64_t id) const;

@@ -1,53 +1,72 @@
 #include "interface/profile.hpp"
 
+#include <algorithm>
+
 #include "interface/boundary.hpp"
 #include "interface/engine.hpp"
 
 using namespace kerf::impl;
 
 void kerf_profile::record(const Device& device, size_t steps, const Part& run) {
-  record_parts([&] { record_part(device, 0, steps, run); });
+  record_parts(device, [&] { record_on(0, 0, steps, run); });
 }
 
-void kerf_profile::record_parts(const std::function<void()>& execute) {
+void kerf_profile::record_parts(const Device& device, const std::function<void()>& execute) {
+  if (device != tracks_.front().device) {
+    fail(KERF_INVALID_ARGUMENT, "the profile belongs to the engine ", tracks_.front().device,
+         ", but the stream to ", device);
+  }
   const size_t records = steps_.size();
   try {
     execute();
   } catch (...) {
-    steps_.resize(records);
-    timeline_->truncate(mark_count());
+    truncate(records);
     throw;
   }
   ++executions_;
 }
 
-void kerf_profile::record_part(const Device& device, size_t first_step, size_t steps,
+size_t kerf_profile::track_of(const Engine& engine) {
+  const size_t track = std::ranges::find(tracks_, engine.device, &Track::device) - tracks_.begin();
+  if (track == tracks_.size()) tracks_.push_back({engine.device, engine.backend->make_timeline()});
+  return track;
+}
+
+void kerf_profile::record_part(const Engine& engine, size_t first_step, size_t steps,
                                const Part& run) {
-  if (device != device_) {
-    fail(KERF_INVALID_ARGUMENT, "the profile belongs to the engine ", device_,
-         ", but the partition was compiled for ", device);
-  }
-  const size_t marks = mark_count();
+  record_on(track_of(engine), first_step, steps, run);
+}
+
+void kerf_profile::record_on(size_t track, size_t first_step, size_t steps, const Part& run) {
+  size_t& marks = tracks_[track].mark_count;
   for (size_t step = 0; step < steps; ++step) {
-    steps_.push_back({executions_, first_step + step, marks + step + 1});
+    steps_.push_back({executions_, first_step + step, track, marks + step + 1});
   }
-  run(timeline_.get());
+  if (steps != 0) marks += steps + 1;
+  run(tracks_[track].timeline.get());
+}
+
+void kerf_profile::truncate(size_t records) {
+  steps_.resize(records);
+  for (Track& track : tracks_) track.mark_count = 0;
+  for (const MarkedStep& step : steps_) tracks_[step.track].mark_count = step.end_mark + 1;
+  for (const Track& track : tracks_) track.timeline->truncate(track.mark_count);
 }
 
 void kerf_profile::clear() {
-  timeline_->truncate(0);
-  steps_.clear();
+  truncate(0);
   executions_ = 0;
 }
 
 kerf_profile_record kerf_profile::at(size_t index) const {
   if (index >= size()) fail(KERF_INVALID_ARGUMENT, "there is no record ", index, " among ", size());
   const MarkedStep& marked = steps_[index];
-  const int64_t start = timeline_->nanoseconds(marked.end_mark - 1);
+  const Timeline& timeline = *tracks_[marked.track].timeline;
+  const int64_t start = timeline.nanoseconds(marked.end_mark - 1);
   return {.execution = marked.execution,
           .step = marked.step,
           .start_ns = start,
-          .duration_ns = timeline_->nanoseconds(marked.end_mark) - start};
+          .duration_ns = timeline.nanoseconds(marked.end_mark) - start};
 }
 
 kerf_status kerf_profile_create(kerf_profile** profile, const kerf_engine* engine) {

@@ -11,17 +11,16 @@
 
 struct kerf_profile {
  public:
-  explicit kerf_profile(const kerf::impl::Engine& engine)
-      : device_(engine.device), timeline_(engine.backend->make_timeline()) {}
+  explicit kerf_profile(const kerf::impl::Engine& engine) { track_of(engine); }
 
   using Part = std::function<void(kerf::impl::Timeline*)>;
 
   // One execution. `run` marks the start of its first step and the end of each. If it throws,
   // nothing is kept.
   void record(const kerf::impl::Device& device, size_t steps, const Part& run);
-  // The same for an execution that calls record_part for each of its runs of steps.
-  void record_parts(const std::function<void()>& execute);
-  void record_part(const kerf::impl::Device& device, size_t first_step, size_t steps,
+  // The same for an execution that calls record_part for each of its runs of steps, on any engines.
+  void record_parts(const kerf::impl::Device& device, const std::function<void()>& execute);
+  void record_part(const kerf::impl::Engine& engine, size_t first_step, size_t steps,
                    const Part& run);
   void clear();
   size_t size() const { return steps_.size(); }
@@ -31,13 +30,21 @@ struct kerf_profile {
   struct MarkedStep {
     size_t execution = 0;
     size_t step = 0;
+    size_t track = 0;
     size_t end_mark = 0;
   };
+  // Each device has a clock of its own.
+  struct Track {
+    kerf::impl::Device device;
+    std::unique_ptr<kerf::impl::Timeline> timeline;
+    size_t mark_count = 0;
+  };
 
-  size_t mark_count() const { return steps_.empty() ? 0 : steps_.back().end_mark + 1; }
+  size_t track_of(const kerf::impl::Engine& engine);
+  void record_on(size_t track, size_t first_step, size_t steps, const Part& run);
+  void truncate(size_t records);
 
-  kerf::impl::Device device_;
-  std::unique_ptr<kerf::impl::Timeline> timeline_;
+  std::vector<Track> tracks_;  // the first is of the profile's engine
   std::vector<MarkedStep> steps_;
   size_t executions_ = 0;
 };

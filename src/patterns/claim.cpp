@@ -144,7 +144,7 @@ Claims::Claims(const Graph& graph, std::span<const Offer* const> offers, bool si
   std::vector<OpIndex> order;
   for (int offer = 0; offer < std::ssize(offers); ++offer) {
     const auto is_taken = [&](OpIndex op) {
-      return match_of_.contains(op) ||
+      return match_of_.contains(op) || is_barred(*offers[offer], graph.op(op)) ||
              std::ranges::any_of(offers.first(offer), [&](const Offer* earlier) {
                return takes_op(*earlier, graph, op);
              });

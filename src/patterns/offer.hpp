@@ -28,7 +28,14 @@ struct Offer {
   std::vector<Claim> claims;        // in priority order, and ahead of `declines`
   bool merges_ops = true;           // if not, each op that it takes is a partition of its own
   std::weak_ptr<const void> owner;  // of this offer
+
+  // Optional. Why the user keeps the op from it, alone or in a match, or "".
+  std::function<std::string(const OpSpec& op)> bars;
 };
+
+inline bool is_barred(const Offer& offer, const OpSpec& op) {
+  return offer.bars && !offer.bars(op).empty();
+}
 
 // Why the offer does not take the op by itself, or "" if it does.
 std::string why_declined(const Offer& offer, const Graph& graph, OpIndex op);

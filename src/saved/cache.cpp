@@ -90,17 +90,17 @@ std::string fingerprint_of(const Backend& backend) {
                 backend.fingerprint());
 }
 
-StoredCache write_cache(const Executable& executable,
+StoredCache write_cache(const Executable& executable, const std::string& fingerprint,
                         const std::map<const std::byte*, Extent>& constants,
                         ContainerWriter& writer) {
-  const Backend& backend = *executable.engine().backend;
   CacheWriter cache(constants, writer);
-  executable.for_each_plan([&](const Plan& plan, std::byte* const* inputs) {
+  executable.for_each_plan([&](const Plan& plan, const Engine& engine, std::byte* const* inputs) {
+    if (fingerprint_of(*engine.backend) != fingerprint) return;
     // A device packs weights faster than it could be sent a second copy of them.
-    if (!backend.is_device()) cache.add_results(plan, inputs);
+    if (!engine.backend->is_device()) cache.add_results(plan, inputs);
     cache.add_binaries(plan);
   });
-  return {fingerprint_of(backend), cache.finish()};
+  return {fingerprint, cache.finish()};
 }
 
 std::shared_ptr<const void> adopt_cache(const StoredCache& cache, const Container& container,

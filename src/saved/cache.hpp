@@ -14,7 +14,7 @@ namespace kerf::impl::saved {
 std::string fingerprint_of(const Backend& backend);
 
 // `constants` has the piece of each bound constant, by its address in the engine's memory.
-StoredCache write_cache(const Executable& executable,
+StoredCache write_cache(const Executable& executable, const std::string& fingerprint,
                         const std::map<const std::byte*, Extent>& constants,
                         ContainerWriter& writer);
 

@@ -150,15 +150,16 @@ kerf_status kerf_executable_load(kerf_executable** executable, const kerf_saved_
   return guarded([&] {
     kerf_executable*& result = required(executable, "executable");
     const Model& source = required(model, "model").model;
-    const Engine& target = required(engine, "engine").engine;
-    const kerf_op_callbacks callbacks =
-        read_options(read_options(options, "options").callbacks, "callbacks");
-    ExecutableOptions chosen = source.options_for(target);
-    chosen.callbacks = callbacks;
+    const kerf_load_options given = read_options(options, "options");
+    check_reserved(given.reserved);
+    const std::vector<Engine> engines = read_engines(engine, given.placement);
+    ExecutableOptions chosen = source.options_for(engines, read_placement(given.placement, engines),
+                                                  given.drop_saved_pins != 0);
+    chosen.callbacks = read_options(given.callbacks, "callbacks");
     const auto load = [&] {
-      return new kerf_executable(source.graph_for(target), target, std::move(chosen));
+      return new kerf_executable(source.graph_for(engines), engines, std::move(chosen));
     };
-    const std::string missing = source.backends_missing_from(offers_of(target));
+    const std::string missing = source.backends_missing_from(offers_of(engines));
     result = missing.empty() ? load() : with_context(load, missing);
   });
 }

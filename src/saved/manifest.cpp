@@ -37,19 +37,39 @@ Json written(const Shapes& shapes) {
   const auto symbol = [](const auto& entry) {
     return Json{{"name", entry.first}, {"value", entry.second}};
   };
-  return {{"inputs", written_list(shapes.inputs, written_tensor)},
-          {"outputs", written_list(shapes.outputs, written_tensor)},
-          {"symbols", written_list(shapes.symbols, symbol)}};
+  const auto location = [](const Location& each) {
+    return Json{{"tensor", each.tensor_id}, {"engine", each.engine}};
+  };
+  Json object{{"inputs", written_list(shapes.inputs, written_tensor)},
+              {"outputs", written_list(shapes.outputs, written_tensor)},
+              {"symbols", written_list(shapes.symbols, symbol)}};
+  if (!shapes.locations.empty()) object["locations"] = written_list(shapes.locations, location);
+  return object;
 }
 
 std::pair<std::string, int64_t> read_symbol(const Json& object) {
   return {member(object, "name", read_string), member(object, "value", read_integer)};
 }
 
+Location read_location(const Json& object) {
+  return {member(object, "tensor", read_id), member(object, "engine", read_id)};
+}
+
 Shapes read_shapes(const Json& object) {
-  return {member(object, "inputs", read_list<read_tensor>),
-          member(object, "outputs", read_list<read_tensor>),
-          member(object, "symbols", read_list<read_symbol>)};
+  Shapes shapes{member(object, "inputs", read_list<read_tensor>),
+                member(object, "outputs", read_list<read_tensor>),
+                member(object, "symbols", read_list<read_symbol>)};
+  optional_member(object, "locations", read_list<read_location>, shapes.locations);
+  return shapes;
+}
+
+Json written_pin(const Pin& pin) {
+  return {{"op", pin.op_id}, {"engine", pin.engine}, {"backend", pin.backend}};
+}
+
+Pin read_pin(const Json& object) {
+  return {member(object, "op", read_id), member(object, "engine", read_id),
+          member(object, "backend", read_string)};
 }
 
 Json written(const ExecutableOptions& options) {
@@ -64,6 +84,11 @@ Json written(const ExecutableOptions& options) {
               {"taps", written_list(options.taps, tap)}};
   if (!options.omitted_outputs.empty()) object["omitted_outputs"] = options.omitted_outputs;
   if (options.shapes) object["shapes"] = written(*options.shapes);
+  const PlacementOptions& placement = options.placement;
+  if (!placement.pins.empty()) object["pins"] = written_list(placement.pins, written_pin);
+  if (placement.min_partition_flops != 0) {
+    object["min_partition_flops"] = placement.min_partition_flops;
+  }
   return object;
 }
 
@@ -85,6 +110,9 @@ ExecutableOptions read_options(const Json& object) {
   optional_member(object, "taps", read_list<read_tap>, options.taps);
   optional_member(object, "shapes", read_shapes, options.shapes);
   optional_member(object, "omitted_outputs", read_list<read_id>, options.omitted_outputs);
+  optional_member(object, "pins", read_list<read_pin>, options.placement.pins);
+  optional_member(object, "min_partition_flops", read_integer,
+                  options.placement.min_partition_flops);
   return options;
 }
 
@@ -111,6 +139,8 @@ StoredBinary read_binary(const Json& object) {
 
 }  // namespace
 
+std::string_view name_of(kerf_engine_kind kind) { return kEngines.at(kind); }
+
 std::string to_json(const Manifest& manifest) {
   const auto constant = [](const StoredConstant& each) {
     return Json{{"tensor", written_tensor(each.tensor)}, {"data", written(each.data)}};
@@ -128,6 +158,9 @@ std::string to_json(const Manifest& manifest) {
             {"constants", written_list(manifest.constants, constant)},
             {"caches", written_list(manifest.caches, cache)}};
   if (!manifest.backends.empty()) root["backends"] = written_list(manifest.backends, backend);
+  for (const kerf_engine_kind kind : manifest.further_engines) {
+    root["further_engines"].push_back(kEngines.at(kind));
+  }
   try {
     return root.dump();
   } catch (const Json::type_error&) {
@@ -158,6 +191,15 @@ Manifest parse_manifest(std::string_view text) {
                     member(root, "constants", read_list<read_constant>),
                     member(root, "caches", read_list<read_cache>)};
   optional_member(root, "backends", read_list<read_backend>, manifest.backends);
+  optional_member(root, "further_engines", read_list<read_name<kEngines, kerf_engine_kind>>,
+                  manifest.further_engines);
+  const auto check_engine = [&](const auto& entry) {
+    if (entry.engine <= manifest.further_engines.size()) return;
+    fail(KERF_INVALID_FORMAT, "there is no engine ", entry.engine);
+  };
+  const ExecutableOptions& options = manifest.options;
+  std::ranges::for_each(options.placement.pins, check_engine);
+  if (options.shapes) std::ranges::for_each(options.shapes->locations, check_engine);
   return manifest;
 }
 

@@ -47,12 +47,15 @@ struct Manifest {
   std::string saved_by;
   kerf_engine_kind engine_kind = KERF_ENGINE_CPU;
   Extent graph;
-  ExecutableOptions options;  // without constants and callbacks
+  ExecutableOptions options;  // without constants, callbacks and their engine
   std::vector<StoredConstant> constants;
   std::vector<StoredCache> caches;      // one for each engine
   std::vector<StoredBackend> backends;  // that were attached
+  std::vector<kerf_engine_kind> further_engines;
 };
 
+// As the manifest spells it.
+std::string_view name_of(kerf_engine_kind kind);
 std::string to_json(const Manifest& manifest);
 std::string to_json(const CacheIndex& index);
 // Both throw KERF_INVALID_FORMAT.

@@ -1,6 +1,7 @@
 #include "saved/model.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "compiler/stages/stages.hpp"
 #include "executable/constants.hpp"
@@ -19,15 +20,15 @@ std::map<const std::byte*, Extent> write_constants(const Executable& executable,
   for (const BoundConstant& constant : constants) {
     sizes[constant.data] = std::max<size_t>(sizes[constant.data], byte_size(constant.logical));
   }
-  ConstantMover mover(executable.graph(), executable.engine());
+  ConstantMover mover(executable.engines());
   std::map<const std::byte*, Extent> pieces;
   for (const BoundConstant& constant : constants) {
     if (pieces.contains(constant.data)) continue;
     const size_t size = sizes[constant.data];
-    if (mover.home_of(constant.logical) == Device()) {
+    if (constant.device == Device()) {
       pieces[constant.data] = writer.add({constant.data, size});
     } else {
-      pieces[constant.data] = writer.add({mover.download(constant.data, size).data(), size});
+      pieces[constant.data] = writer.add({mover.to_host(constant, size).data(), size});
     }
   }
   return pieces;
@@ -38,7 +39,7 @@ std::map<const std::byte*, Extent> write_constants(const Executable& executable,
 void save(const Executable& executable, bool with_cache, Sink& sink) {
   ContainerWriter writer(sink);
   Manifest manifest{.saved_by = kerf_version(),
-                    .engine_kind = executable.engine().device.kind,
+                    .engine_kind = executable.engines().front().device.kind,
                     .graph = writer.add(bytes_in(impl::to_json(executable.graph()))),
                     .options = executable.options()};
   const std::map<const std::byte*, Extent> pieces = write_constants(executable, writer);
@@ -46,10 +47,20 @@ void save(const Executable& executable, bool with_cache, Sink& sink) {
     const auto size = static_cast<uint64_t>(byte_size(constant.logical));
     manifest.constants.push_back({constant.logical, {pieces.at(constant.data).offset, size}});
   }
-  for (const auto& backend : executable.engine().attached) {
-    manifest.backends.push_back({std::string(backend->name()), backend->fingerprint()});
+  for (const Engine& engine : executable.engines().subspan(1)) {
+    manifest.further_engines.push_back(engine.device.kind);
   }
-  if (with_cache) manifest.caches.push_back(write_cache(executable, pieces, writer));
+  std::set<std::string_view> backends;
+  std::set<std::string> fingerprints;
+  for (const Engine& engine : executable.engines()) {
+    for (const auto& backend : engine.attached) {
+      if (!backends.insert(backend->name()).second) continue;
+      manifest.backends.push_back({std::string(backend->name()), backend->fingerprint()});
+    }
+    const auto [fingerprint, is_new] = fingerprints.insert(fingerprint_of(*engine.backend));
+    if (!with_cache || !is_new) continue;
+    manifest.caches.push_back(write_cache(executable, *fingerprint, pieces, writer));
+  }
   writer.finish(to_json(manifest));
 }
 
@@ -87,9 +98,9 @@ std::string Model::backends_missing_from(std::span<const Offer* const> offers) c
                        : concat("it was saved with back ends that are not attached (", names, ")");
 }
 
-Graph Model::graph_for(const Engine& engine) const {
+Graph Model::graph_for(Engines engines) const {
   Graph graph = graph_;
-  const std::vector<PassFacts> passes = list_passes(offers_of(engine));
+  const std::vector<PassFacts> passes = list_passes(offers_of(engines));
   // The pass may be another engine's, or gone since.
   std::erase_if(graph.pipeline.disabled, [&](const std::string& name) {
     return std::ranges::count(passes, name, &PassFacts::name) == 0;
@@ -97,21 +108,55 @@ Graph Model::graph_for(const Engine& engine) const {
   return graph;
 }
 
-ExecutableOptions Model::options_for(const Engine& engine) const {
+kerf_engine_kind Model::kind_of(size_t saved_engine) const {
+  return saved_engine == 0 ? manifest_.engine_kind : manifest_.further_engines[saved_engine - 1];
+}
+
+std::optional<size_t> Model::counterpart(size_t saved_engine, Engines engines) const {
+  const kerf_engine_kind kind = kind_of(saved_engine);
+  size_t rank = 0;
+  for (size_t earlier = 0; earlier < saved_engine; ++earlier)
+    rank += kind_of(earlier) == kind ? 1 : 0;
+  for (size_t index = 0; index < engines.size(); ++index) {
+    if (engines[index].device.kind == kind && rank-- == 0) return index;
+  }
+  return std::nullopt;
+}
+
+ExecutableOptions Model::options_for(Engines engines, PlacementOptions given,
+                                     bool drop_pins) const {
   ExecutableOptions options = manifest_.options;
-  ConstantMover mover(graph_, engine);
-  std::map<std::pair<uint64_t, uint64_t>, BoundConstant> uploaded;
+  std::set<uint64_t> replaced;
+  for (const Pin& pin : given.pins) replaced.insert(pin.op_id);
+  for (const auto& [id, saved_engine, backend] : options.placement.pins) {
+    if (drop_pins || replaced.contains(id)) continue;
+    const std::optional<size_t> engine = counterpart(saved_engine, engines);
+    if (!engine) {
+      fail(KERF_INVALID_ARGUMENT, "op ", id, " was saved with a pin to a ",
+           name_of(kind_of(saved_engine)), " engine that is not among ", names_of(engines),
+           "; give that engine, pin the op anew, or drop the saved pins");
+    }
+    given.pins.push_back({id, *engine, backend});
+  }
+  if (given.min_partition_flops == 0) {
+    given.min_partition_flops = options.placement.min_partition_flops;
+  }
+  options.placement = std::move(given);
+  if (options.shapes) {
+    for (Location& location : options.shapes->locations) {
+      location.engine = counterpart(location.engine, engines).value_or(0);
+    }
+  }
+
   for (const auto& [tensor, extent] : manifest_.constants) {
     // Nothing writes to a constant.
     auto* data = const_cast<std::byte*>(container_.piece(extent).data());
-    BoundConstant& constant = options.constants.emplace_back(tensor, data, container_.owner());
-    if (mover.home_of(tensor) == Device()) continue;
-    BoundConstant& copy = uploaded[{extent.offset, extent.size}];
-    if (copy.owner == nullptr) copy = mover.copy(tensor, data);
-    constant = {tensor, copy.data, copy.owner};
+    options.constants.push_back(
+        {tensor, data, container_.owner(), Device(), BoundConstant::Hold::saved});
   }
-  if (const StoredCache* cache = cache_for(engine)) {
-    options.saved_cache = adopt_cache(*cache, container_, engine);
+  for (const Engine& engine : engines) {
+    const StoredCache* cache = cache_for(engine);
+    if (cache != nullptr) options.saved_caches.push_back(adopt_cache(*cache, container_, engine));
   }
   return options;
 }

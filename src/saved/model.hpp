@@ -19,13 +19,18 @@ class Model {
   // Null if it has none that the engine can use.
   const StoredCache* cache_for(const Engine& engine) const;
 
-  // What makes the executable on this engine. Neither needs the model afterwards.
-  Graph graph_for(const Engine& engine) const;
-  ExecutableOptions options_for(const Engine& engine) const;
+  // What makes the executable on these engines. Neither needs the model afterwards.
+  Graph graph_for(Engines engines) const;
+  // `given` goes before what was saved.
+  ExecutableOptions options_for(Engines engines, PlacementOptions given, bool drop_pins) const;
   // For the message of a load that fails; "" if none is missing.
   std::string backends_missing_from(std::span<const Offer* const> offers) const;
 
  private:
+  // The engine that has the same rank among those of its kind as the saved one had.
+  std::optional<size_t> counterpart(size_t saved_engine, Engines engines) const;
+  kerf_engine_kind kind_of(size_t saved_engine) const;
+
   Container container_;
   Manifest manifest_;
   Graph graph_;

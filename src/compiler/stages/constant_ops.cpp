@@ -35,13 +35,15 @@ ConstantOps find_constant_ops(const Subgraph& subgraph, const Ids& varying) {
   return found;
 }
 
-void copy_producers(const Subgraph& whole, const ConstantOps& constant_ops, Subgraph& part) {
+void copy_producers(const Subgraph& whole, const ConstantOps& constant_ops, const Offer& offer,
+                    Subgraph& part) {
   std::set<size_t> positions;
   std::vector<const std::vector<LogicalTensor>*> pending{&part.inputs};
   for (size_t next = 0; next < pending.size(); ++next) {
     for (const LogicalTensor& input : *pending[next]) {
       const auto found = constant_ops.find(input.id);
-      if (found == constant_ops.end() || !positions.insert(found->second).second) continue;
+      if (found == constant_ops.end() || is_barred(offer, whole.ops[found->second])) continue;
+      if (!positions.insert(found->second).second) continue;
       pending.push_back(&whole.ops[found->second].inputs);
     }
   }
@@ -97,7 +99,7 @@ void move_constant_ops_to_readers(const Subgraph& whole, std::vector<Partition>&
       if (std::ranges::all_of(subgraph.outputs, is_spare)) subgraph = {};
     } else if (part->supported()) {
       std::erase_if(subgraph.outputs, is_spare);
-      copy_producers(whole, constant_ops, subgraph);
+      copy_producers(whole, constant_ops, *part->offer, subgraph);
       remove_dead_ops(subgraph);
       collect_inputs(subgraph);
     }
