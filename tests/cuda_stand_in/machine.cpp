@@ -17,6 +17,7 @@ struct Failure {
   std::string function;
   CUresult result;
   size_t skipped;
+  std::optional<int> lost_device;  // in place of the result
 };
 
 std::optional<Failure> planned_failure;
@@ -62,7 +63,10 @@ void fail_if_planned(const std::string& function) {
   if (!planned_failure) return;
   if (!planned_failure->function.empty() && planned_failure->function != function) return;
   if (planned_failure->skipped-- != 0) return;
-  throw Refusal(std::exchange(planned_failure, std::nullopt)->result);
+  const Failure failure = *planned_failure;
+  planned_failure.reset();
+  if (!failure.lost_device) throw Refusal(failure.result);
+  set_device_lost(*failure.lost_device, true);
 }
 
 Device& device_at(CUdevice ordinal) {
@@ -172,6 +176,11 @@ size_t blocking_call_count() {
 void inject_failure(const std::string& function, CUresult result, size_t skipped) {
   const std::scoped_lock lock(machine().mutex);
   planned_failure = {function, result, skipped};
+}
+
+void lose_device_later(int device, size_t skipped) {
+  const std::scoped_lock lock(machine().mutex);
+  planned_failure = {"", CUDA_SUCCESS, skipped, device};
 }
 
 bool clear_failure() {

@@ -51,6 +51,8 @@ void inject_failure(const std::string& function, CUresult result, size_t skipped
 bool clear_failure();
 // As after a fault in a kernel: its work is dropped, and every call in its context fails.
 void set_device_lost(int device, bool lost);
+// The same, after `skipped` more calls. clear_failure() tells whether it has happened.
+void lose_device_later(int device, size_t skipped);
 // Of each device.
 void set_memory_limit(size_t bytes);
 
