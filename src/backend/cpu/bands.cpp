@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <numeric>
 #include <span>
 #include <utility>
 
@@ -34,6 +35,21 @@ int64_t source_rows(const Window& window, int64_t rows) {
   return (rows - 1) * window.strides[0] + (window.kernel[0] - 1) * window.dilations[0] + 1;
 }
 
+// The bytes of each stage's band, when `next` follows them and makes so many rows.
+std::vector<int64_t> band_sizes(std::span<const Job> stages, const Node& next, int64_t rows) {
+  std::vector<int64_t> sizes(stages.size());
+  const Node* reader = &next;
+  for (size_t at = stages.size(); at-- > 0;) {
+    const Node& node = stages[at].node;
+    rows = std::min(node.space[1], source_rows(window_of(*reader), rows));
+    sizes[at] = rows * row_bytes_of(node);
+    reader = &node;
+  }
+  return sizes;
+}
+
+int64_t total(const std::vector<int64_t>& sizes) { return std::reduce(sizes.begin(), sizes.end()); }
+
 class ChainStep final : public Step {
  public:
   ChainStep(std::vector<Job> jobs, const Program& program, const Machine& machine)
@@ -52,10 +68,17 @@ class ChainStep final : public Step {
       node.for_each_read([&](const View& view) { buffers_.push_back(view.buffer); });
       for (const View& view : node.outputs) buffers_.push_back(view.buffer);
     }
-    images_ = jobs.back().node.space[0];
-    choose_band();
-    for (size_t at = 0; at + 1 < stages_.size(); ++at) {
-      stages_[at].band = layout_.add<std::byte>(most_rows(at) * stages_[at].row_bytes);
+    const Node& last = jobs.back().node;
+    images_ = last.space[0];
+    const auto sizes = [&] {
+      return band_sizes({jobs.data(), jobs.size() - 1}, last, ceil_div(last.space[1], bands_));
+    };
+    while (bands_ < last.space[1] &&
+           (total(sizes()) > kBandBytes || images_ * bands_ % threads_ != 0)) {
+      ++bands_;
+    }
+    for (size_t at = 0; const int64_t bytes : sizes()) {
+      stages_[at++].band = layout_.add<std::byte>(bytes);
     }
     held_ = layout_.add<Rows>(std::ssize(stages_));
     table_ = layout_.add<std::byte*>(std::ssize(program.buffers));
@@ -89,25 +112,6 @@ class ChainStep final : public Step {
     int64_t row_bytes = 0;
     Region<std::byte> band;  // stands for the buffer, in all but the last stage
   };
-
-  int64_t most_rows(size_t stage) const {
-    int64_t rows = ceil_div(stages_.back().height, bands_);
-    for (size_t at = stages_.size() - 1; at > stage; --at) {
-      rows = std::min(stages_[at - 1].height, source_rows(stages_[at].window, rows));
-    }
-    return rows;
-  }
-
-  void choose_band() {
-    const auto fits = [&] {
-      int64_t bytes = 0;
-      for (size_t at = 0; at + 1 < stages_.size(); ++at) {
-        bytes += most_rows(at) * stages_[at].row_bytes;
-      }
-      return bytes <= kBandBytes && images_ * bands_ % threads_ == 0;
-    };
-    while (bands_ < stages_.back().height && !fits()) ++bands_;
-  }
 
   void run_band(int64_t image, Rows rows, std::byte* workspace) const {
     Rows* const held = held_.in(workspace);
@@ -176,13 +180,7 @@ class ChainFinder {
     int64_t weights = weight_bytes(job);
     for (const Job& earlier : chain) weights += weight_bytes(earlier);
     // The bands that one row of results needs; a global pool's is the whole image.
-    int64_t bands = 0;
-    int64_t rows = source_rows(window_of(job.node), 1);
-    for (auto earlier = chain.rbegin(); earlier != chain.rend(); ++earlier) {
-      rows = std::min(rows, earlier->node.space[1]);
-      bands += rows * row_bytes_of(earlier->node);
-      rows = source_rows(window_of(earlier->node), rows);
-    }
+    const int64_t bands = total(band_sizes(chain, job.node, 1));
     return weights <= kMostWeightBytes && bands <= 2 * kBandBytes &&
            feeds(chain.back().node, job.node);
   }
