@@ -19,6 +19,12 @@ constexpr int64_t kBlockRows = 256;
 constexpr int64_t kBlockRowsWithCachedWeights = 48;
 constexpr int64_t kCachedWeightBytes = int64_t{256} * 1024;
 
+// Few tiles wait for memory, which one core reads a fifth faster in several places at once.
+constexpr int32_t prefetch_streams_for(int32_t tile_count) {
+  if (tile_count > 3) return 1;
+  return tile_count == 1 ? 8 : 4;
+}
+
 // Some whole runs of the source's rows, or part of one.
 struct DepthBlock {
   size_t first_offset = 0;
@@ -202,9 +208,18 @@ void GemmStep::multiply_panel(const Frame& frame, const RowBlock& block, int64_t
   const int64_t col = panel * format_.panel_width;
   const int64_t cols = std::min(width, format_.cols - col);
   const std::byte* const start = block.matrix + panel * panel_bytes_;
+  const std::byte* next = is_last_panel ? block.matrix : start + panel_bytes_;
+  // Where threads' shares of the only block of rows end, nothing more is worth fetching.
+  if (row_blocks_ == 1 && batches_.count() == 1 && (panel + 1) * threads_ % panels_ < threads_)
+    next = start;
   const bool keeps_sums = depth_blocks_.size() > 1;
 
-  Tile tile{.sums_stride = format_.panel_width, .cols = cols};
+  const int32_t streams = expands_ || decodes_in_registers_ || matrix_bytes_ <= kCachedWeightBytes
+                              ? 1
+                              : prefetch_streams_for(tile_count);
+  const int32_t fetches = tile_count * streams;  // for each word
+
+  Tile tile{.sums_stride = format_.panel_width, .prefetch_streams = streams, .cols = cols};
   const std::optional<SimpleOperands> operands =
       finishes_in_registers_ && cols > width - format_.lanes
           ? epilogue_.simple_operands(frame, block.result_row, rows, block.result_col + col)
@@ -221,9 +236,10 @@ void GemmStep::multiply_panel(const Frame& frame, const RowBlock& block, int64_t
     }
     tile.panel = start + (format_.leading_rows() + depth.first_word) * row_bytes;
     // Between them, the tiles fetch the weights that come next.
-    tile.prefetch = tile.is_last && is_last_panel ? block.matrix : tile.panel + words * row_bytes;
+    tile.prefetch = tile.is_last ? next : tile.panel + words * row_bytes;
+    tile.prefetch_gap = words * row_bytes / streams;
     tile.prefetch_step = std::min(static_cast<int32_t>(kCacheLine),
-                                  (static_cast<int32_t>(row_bytes) + tile_count - 1) / tile_count);
+                                  (static_cast<int32_t>(row_bytes) + fetches - 1) / fetches);
     if (expands_) {
       const int64_t growth = 32 / format_.bits / values_per_word(format_.dot);
       compact_.expand(format_.compact(), start, depth.first_word / growth,

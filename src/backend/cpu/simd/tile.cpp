@@ -18,6 +18,41 @@ namespace {
 // As many rows as leave a register for each vector of the panel and one for a broadcast.
 constexpr int rows_for(int vectors) { return vectors == kTileVectors ? 6 : kMaxTileRows; }
 
+template <Dot kDot, bool kManyStreams, int kRows, int kVectors>
+HWY_INLINE void add_products(const Tile& tile, Floats (&sums)[kRows][kVectors]) {
+  const std::byte* rows[kRows];
+#pragma GCC unroll 8
+  for (int r = 0; r < kRows; ++r) rows[r] = tile.rows[r];
+  constexpr int64_t kVectorBytes = kLanes * kWordBytes;
+  const std::byte* panel = tile.panel;
+  const std::byte* prefetch = tile.prefetch;
+  const int64_t prefetch_step = tile.prefetch_step;
+  const int64_t word_stride = tile.word_stride;
+  int64_t segment = 0;
+  do {
+    int64_t offset = tile.segment_offsets[segment];
+    const std::byte* const end = panel + tile.words * kVectors * kVectorBytes;
+    do {
+      Floats right[kVectors];
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) right[v] = load_words(panel + v * kVectorBytes);
+      __builtin_prefetch(prefetch, 0, 2);
+      for (int64_t stream = 1; kManyStreams && stream < tile.prefetch_streams; ++stream)
+        __builtin_prefetch(prefetch + stream * tile.prefetch_gap, 0, 2);
+#pragma GCC unroll 8
+      for (int r = 0; r < kRows; ++r) {
+        const Floats left = broadcast_word(rows[r] + offset);
+#pragma GCC unroll 4
+        for (int v = 0; v < kVectors; ++v) sums[r][v] = add_dot<kDot>(sums[r][v], left, right[v]);
+      }
+      offset += word_stride;
+      asm("" : "+r"(offset));  // GCC would step a pointer for each row instead
+      prefetch += prefetch_step;
+      panel += kVectors * kVectorBytes;
+    } while (panel != end);
+  } while (++segment < tile.segments);
+}
+
 template <Dot kDot, int kRows, int kVectors>
 void multiply(const Tile& tile) {
   Floats sums[kRows][kVectors];
@@ -36,35 +71,12 @@ void multiply(const Tile& tile) {
 
   if (tile.epilogue != nullptr) prefetch_for_epilogue<kDot, kRows, kVectors>(tile);
 
-  const std::byte* rows[kRows];
-#pragma GCC unroll 8
-  for (int r = 0; r < kRows; ++r) rows[r] = tile.rows[r];
-  constexpr int64_t kVectorBytes = kLanes * kWordBytes;
-  const std::byte* panel = tile.panel;
-  const std::byte* prefetch = tile.prefetch;
-  const int64_t prefetch_step = tile.prefetch_step;
-  const int64_t word_stride = tile.word_stride;
-  int64_t segment = 0;
-  do {
-    int64_t offset = tile.segment_offsets[segment];
-    const std::byte* const end = panel + tile.words * kVectors * kVectorBytes;
-    do {
-      Floats right[kVectors];
-#pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) right[v] = load_words(panel + v * kVectorBytes);
-      __builtin_prefetch(prefetch, 0, 2);
-#pragma GCC unroll 8
-      for (int r = 0; r < kRows; ++r) {
-        const Floats left = broadcast_word(rows[r] + offset);
-#pragma GCC unroll 4
-        for (int v = 0; v < kVectors; ++v) sums[r][v] = add_dot<kDot>(sums[r][v], left, right[v]);
-      }
-      offset += word_stride;
-      asm("" : "+r"(offset));  // GCC would step a pointer for each row instead
-      prefetch += prefetch_step;
-      panel += kVectors * kVectorBytes;
-    } while (panel != end);
-  } while (++segment < tile.segments);
+  // Only the widest tiles meet weights that are many enough to wait for.
+  if (kVectors + 1 < kTileVectors || tile.prefetch_streams == 1) {
+    add_products<kDot, false>(tile, sums);
+  } else {
+    add_products<kDot, true>(tile, sums);
+  }
 
 #pragma GCC unroll 32
   for (int i = 0; i < kRows * kVectors; ++i) detach<kDot>(sums[i / kVectors][i % kVectors]);

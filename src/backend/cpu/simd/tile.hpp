@@ -38,6 +38,9 @@ struct Tile {
   // Fetched into the second-level cache along the way, moving on by so many bytes for each word.
   const std::byte* prefetch = nullptr;
   int64_t prefetch_step = 0;
+  // So many places are fetched from at once, this many bytes apart.
+  int64_t prefetch_streams = 1;
+  int64_t prefetch_gap = 0;
   // If set, it is applied in registers to `cols` columns, which end in the last vector, and `sums`
   // is not written.
   const SimpleEpilogue* epilogue = nullptr;
