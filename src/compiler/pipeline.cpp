@@ -12,6 +12,8 @@ namespace {
 constexpr auto kFusionPasses = std::to_array<ProgramPass>({
     {"absorb_dequantization", absorb_dequantization,
      "Gives matmuls and convolutions the quantised tensors behind their operands."},
+    {"drop_unread_work", drop_unread_work,
+     "Leaves out the rows of a matmul or a map that nothing reads."},
     {"simplify_expressions", simplify_expressions,
      "Applies identities that hold for every value, and folds literals."},
     {"inline_cheap_maps", inline_cheap_maps,

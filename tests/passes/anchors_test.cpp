@@ -22,6 +22,36 @@ TEST(Epilogues, TakeOperandsOfEveryBroadcastOnEitherSide) {
   }
 }
 
+TEST(UnreadWork, OnlyTheTokenThatIsReadIsComputed) {
+  Sketch s;
+  const View x = s.input({3, 5, 4});
+  const View rows = s.builder.reshape(s.relu(x), {15, 4});
+  const View layer = s.builder.reshape(s.matmul(rows, s.constant({4, 4})), {3, 5, 4});
+  s.output(slice(s.softmax(s.add(layer, x), 2), 1, 2, 1));
+  const Program result = s.checked();
+  EXPECT_EQ(kinds_of(result), "map matmul map");
+  for (const Node& node : result.nodes) EXPECT_EQ(element_count(node.space), 3 * 4);
+}
+
+TEST(UnreadWork, EveryReaderKeepsWhatItNeeds) {
+  const auto rows_for = [](int64_t first, int64_t second) {
+    Sketch s;
+    const View product = s.matmul(s.input({9, 3}), s.constant({3, 4}));
+    s.output(s.add(slice(product, 0, first, 1), slice(product, 0, second, 1)));
+    s.output(slice(product, 0, 8, 1));
+    return s.checked().nodes[0].space[0];
+  };
+  EXPECT_EQ(rows_for(2, 5), 3);
+  EXPECT_EQ(rows_for(7, 5), 4);
+  EXPECT_EQ(rows_for(0, 1), 9);
+}
+
+TEST(UnreadWork, AReductionKeepsItsWholeAxis) {
+  Sketch s;
+  s.output(slice(slice(s.softmax(s.input({6, 8}), 1), 1, 3, 1), 0, 1, 2));
+  EXPECT_EQ(s.checked().nodes[0].space, (Dims{2, 8}));
+}
+
 TEST(Epilogues, FollowReshapesAndPermutesWhereStridesAllow) {
   const auto with_addend = [](const Dims& dims) {
     Sketch s;

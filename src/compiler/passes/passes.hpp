@@ -13,6 +13,9 @@ void clean_up(Program& program);
 // Gives matmuls and convolutions the quantised tensors behind their dequantised operands.
 void absorb_dequantization(Program& program, const Backend& backend);
 
+// Shrinks maps and matmuls to the rows, or other evenly spaced parts, that later nodes read.
+void drop_unread_work(Program& program, const Backend& backend);
+
 // Rewrites each expression by identities that hold for every value, and folds literals.
 void simplify_expressions(Program& program, const Backend& backend);
 void simplify(const Program& program, Node& node);
