@@ -3,15 +3,18 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
-cmake_path(GET Python_EXECUTABLE PARENT_PATH python_programs)
-find_program(KERF_PATCHELF patchelf HINTS ${python_programs} REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/kerf)
 set(kerf_python_executable ${Python_EXECUTABLE} PARENT_SCOPE)
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH OFF)
 set(CMAKE_INSTALL_RPATH "")
-include(libraries.cmake)
+set(copies "")
+kerf_copy_library($<TARGET_FILE:kerf> ${package}/lib libkerf.so.${PROJECT_VERSION_MAJOR}
+                  ${kerf_private_renames})
+add_custom_target(kerf_python_libraries DEPENDS ${copies} VERBATIM
+                  COMMAND ${CMAKE_COMMAND} -E copy_if_different ${kerf_private_files} ${package}/lib)
+add_dependencies(kerf_python_libraries kerf kerf_private_libraries)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(kerf_python NB_SUPPRESS_WARNINGS ${sources})

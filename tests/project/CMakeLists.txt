@@ -11,7 +11,7 @@ kerf_add_script_test(readme_example)
 set(tools "-DGENERATOR=${CMAKE_GENERATOR}" -DMAKE=${CMAKE_MAKE_PROGRAM} -DCC=${CMAKE_C_COMPILER}
           -DCXX=${CMAKE_CXX_COMPILER})
 kerf_add_script_test(install_and_find_package -DCONFIG=$<CONFIG> ${tools}
-                     -DDRIVER=${KERF_BUILD_DRIVER}
+                     -DDRIVER=${KERF_BUILD_DRIVER} -DSELF_CONTAINED=${KERF_INSTALL_DEPENDENCIES}
                      "-DDROP_IN_USER=$<$<TARGET_EXISTS:compat_test>:${PROJECT_BINARY_DIR}/bin/compat_test>")
 kerf_add_script_test(pkg_config -DCC=${CMAKE_C_COMPILER} -DCXX=${CMAKE_CXX_COMPILER})
 kerf_add_script_test(example_backend_alone ${tools})

@@ -1,9 +1,28 @@
-# Installs Kerf, moves it, and builds and runs the examples against the result.
+# Installs Kerf, and builds and runs the examples against its archive, unpacked somewhere else.
 include(${CMAKE_CURRENT_LIST_DIR}/run.cmake)
 
 file(REMOVE_RECURSE ${WORK})
 run(${CMAKE_COMMAND} --install ${BUILD} --config ${CONFIG} --prefix ${WORK}/first)
-file(RENAME ${WORK}/first ${WORK}/prefix)
+cmake_path(REPLACE_FILENAME CMAKE_COMMAND cpack OUTPUT_VARIABLE cpack)
+run(${cpack} --config ${BUILD}/CPackConfig.cmake -C ${CONFIG} -B ${WORK}
+    -DCPACK_PACKAGE_FILE_NAME=prefix -G TGZ -DCPACK_ARCHIVE_COMPRESSION_LEVEL=1)
+file(ARCHIVE_EXTRACT INPUT ${WORK}/prefix.tar.gz DESTINATION ${WORK})
+run(diff -r ${WORK}/first ${WORK}/prefix)
+file(REMOVE_RECURSE ${WORK}/first ${WORK}/_CPack_Packages ${WORK}/prefix.tar.gz)
+
+if(SELF_CONTAINED)
+  file(GLOB binaries ${WORK}/prefix/bin/* ${WORK}/prefix/${LIBDIR}/libkerf.so)
+  file(GLOB descriptions ${WORK}/prefix/${LIBDIR}/pkgconfig/* ${WORK}/prefix/${LIBDIR}/cmake/*/*)
+  execute_process(COMMAND ldd ${binaries} OUTPUT_VARIABLE loaded COMMAND_ERROR_IS_FATAL ANY)
+  execute_process(COMMAND cat ${descriptions} OUTPUT_VARIABLE named COMMAND_ERROR_IS_FATAL ANY)
+  string(REPLACE ${WORK}/prefix "" text "${loaded}${named}")
+  foreach(unwanted IN ITEMS ${SOURCE}/ ${BUILD}/ "=> not found")
+    string(FIND "${text}" "${unwanted}" at)
+    if(at GREATER -1)
+      message(FATAL_ERROR "The installed files depend on ${unwanted}:\n${text}")
+    endif()
+  endforeach()
+endif()
 
 run(${CMAKE_COMMAND} -S ${SOURCE}/examples -B ${WORK}/examples -G ${GENERATOR}
     -DCMAKE_MAKE_PROGRAM=${MAKE} -DCMAKE_C_COMPILER=${CC} -DCMAKE_CXX_COMPILER=${CXX}
