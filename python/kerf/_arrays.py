@@ -45,6 +45,7 @@ _BY_EXTENSION = {ELEMENT_TYPES[dtype].name: dtype for dtype in BEYOND_NUMPY}
 DEVICE_TYPES = {EngineKind.cpu: 1, EngineKind.cuda: 2, EngineKind.level_zero: 14}
 _CUDA_PINNED = 3
 _CUDA_MANAGED = 13
+_CUDA_ORDERED = (DEVICE_TYPES[EngineKind.cuda], _CUDA_MANAGED)
 LEGACY_DEFAULT_STREAM = 1
 
 
@@ -203,14 +204,19 @@ class View:
         return LogicalTensor(logical.id, self.dtype, self.dims, strides, property=logical.property)
 
 
+def view_on(array: Any, holder: Engine, stream: Stream) -> View:
+    """For a run on the stream, which may be of another device than the array."""
+    if holder.kind != EngineKind.cuda or holder._shares_device_with(stream.engine):
+        return View(array, stream)
+    own = holder.stream()
+    view = View(array, own)
+    own.wait()
+    return view
+
+
 def _name_of(array: object) -> str:
     dtype = getattr(array, "dtype", None)
     return type(array).__name__ + (f" of {dtype}" if dtype is not None else "")
-
-
-def _cuda_stream(stream: Stream) -> int:
-    on_cuda = stream.engine.kind == EngineKind.cuda
-    return (stream.native if on_cuda else 0) or LEGACY_DEFAULT_STREAM
 
 
 def _capsule(array: Any, stream: Stream | None) -> Any:
@@ -221,8 +227,9 @@ def _capsule(array: Any, stream: Stream | None) -> Any:
             array = array.detach()
     options = {}
     try:
-        if stream and array.__dlpack_device__()[0] == DEVICE_TYPES[EngineKind.cuda]:
-            options["stream"] = _cuda_stream(stream)
+        on_cuda = stream is not None and stream.engine.kind == EngineKind.cuda
+        if stream and on_cuda and array.__dlpack_device__()[0] in _CUDA_ORDERED:
+            options["stream"] = stream.native or LEGACY_DEFAULT_STREAM
         try:
             return array.__dlpack__(max_version=(1, 1), **options)
         except TypeError:  # from a producer older than DLPack 1.0

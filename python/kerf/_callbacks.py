@@ -114,7 +114,7 @@ class Dispatcher:
     def run(self, call: dict[str, Any], handle: _native.Stream, run: tuple[Stream, Any]) -> None:
         stream, context = run
         engine = self._engines[call["engine_index"]]
-        if (stream.engine.kind, stream.engine.index) != (engine.kind, engine.index):
+        if not engine._shares_device_with(stream.engine):
             stream = Stream._wrap(engine, handle)
         inputs = tensors_at(call["inputs"], call["input_data"], engine, writable=False)
         outputs = tensors_at(call["outputs"], call["output_data"], engine, writable=True)

@@ -77,6 +77,9 @@ class Engine:
             stream = streams[native] = Stream(self._without_streams(), native)
         return stream
 
+    def _shares_device_with(self, other: Engine) -> bool:
+        return (self.kind, self.index) == (other.kind, other.index)
+
     def _without_streams(self) -> Engine:
         """The same engine for a stream to hold, since a cycle would delay freeing its scratch."""
         twin = Engine.__new__(Engine)

@@ -256,7 +256,8 @@ class Executable:
             stream, waits = home.stream(), home.kind != EngineKind.cpu
 
         views = [
-            view_for(port, array, stream) for port, array in zip(self.inputs, arrays, strict=True)
+            view_for(port, array, holder_of(array, self.engines), stream)
+            for port, array in zip(self.inputs, arrays, strict=True)
         ]
         call = self._call_for(views, symbols, taps, home)
         ports = self._ports
@@ -361,7 +362,7 @@ def _bind_constants(
         engine = holder_of(data, engines)
         stream = engine.stream()
         streams.add(stream)
-        view = view_for(port, data, stream)
+        view = view_for(port, data, engine, stream)
         place = host_engine() if view.on_host and engine.kind != EngineKind.cpu else engine
         tensors.append(Tensor(port, place, view))
     for stream in streams:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from kerf import _native
-from kerf._arrays import View
+from kerf._arrays import View, view_on
 from kerf._engine import Engine, Stream
 from kerf._enums import Property
 from kerf._errors import InvalidArgumentError
@@ -49,7 +49,7 @@ class Ports:
             as_tensors(outputs, self.by_id, stream, engines),
         )
         if scratch is not None:
-            run.use_scratch(View(scratch, stream), engines[0])
+            run.use_scratch(view_on(scratch, engines[0], stream), engines[0])
         # A Tensor that is given as an array was wrapped again.
         run.written += tensors_in(outputs) if isinstance(outputs, Mapping) else run.outputs
         for tensor in run.outputs:

@@ -18,6 +18,7 @@ from kerf._arrays import (
     holder_of,
     is_elementwise,
     numpy_type,
+    view_on,
 )
 from kerf._engine import Engine, Event, Stream, host_engine
 from kerf._enums import DataType, EngineKind, Property
@@ -189,7 +190,7 @@ def tensors_in(arguments: Mapping[Any, Any]) -> Iterable[Tensor]:
     return (value for value in arguments.values() if isinstance(value, Tensor))
 
 
-def view_for(port: LogicalTensor, data: Any, stream: Stream | None) -> View:
+def view_for(port: LogicalTensor, data: Any, holder: Engine, stream: Stream) -> View:
     """Here a Python number is a value, and never an address."""
     if isinstance(data, bool | int | float) and port.dtype in ELEMENT_TYPES:
         element = numpy_type(port.dtype)
@@ -198,7 +199,7 @@ def view_for(port: LogicalTensor, data: Any, stream: Stream | None) -> View:
                 f"tensor {port.id} has the type {port.dtype}, but got {data}"
             )
         data = np.full([1] * (port.rank or 0), data, element)
-    return View(data, stream)
+    return view_on(data, holder, stream)
 
 
 def as_tensors(
@@ -220,7 +221,8 @@ def as_tensors(
     for key, data in arguments.items():
         given = key if isinstance(key, LogicalTensor) else LogicalTensor(key)
         port = ports.get(given.id, given)
-        tensors.append(Tensor(port, holder_of(data, engines), view_for(port, data, stream)))
+        holder = holder_of(data, engines)
+        tensors.append(Tensor(port, holder, view_for(port, data, holder, stream)))
     return tensors
 
 

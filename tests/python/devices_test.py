@@ -3,6 +3,7 @@
 import weakref
 
 import kerf
+import numpy as np
 import pytest
 
 
@@ -48,3 +49,46 @@ def test_a_host_array_is_refused_on_a_gpu(gpu, layer, normal):
         pytest.skip("this GPU reads the host's memory")
     with pytest.raises(kerf.InvalidArgumentError, match="on cuda device 0"):
         layer.compile(gpu)(normal(5, 3))
+
+
+def kinds_of(model, layer):
+    plan = model.plan([layer.x.with_dims([5, 3])])
+    steps = zip(plan.steps, plan.step_engines, strict=True)
+    return {engine.kind.name for step, engine in steps if step.flops}
+
+
+def test_the_minimum_size_and_pins_choose_the_engine(gpu, cpu, layer, normal):
+    x = normal(5, 3)
+    small = layer.compile([gpu, cpu], min_partition_flops=0)
+    assert kinds_of(small, layer) == {"cuda"}
+    layer.check(small(x), x)
+    layer.check(to_host(small(to_device(x, gpu))), x)
+
+    pins = {layer.graph.producer(layer.product): kerf.Pin(cpu, "cpu")}
+    pinned = layer.compile([gpu, cpu], pins=pins, min_partition_flops=0)
+    assert kinds_of(pinned, layer) == {"cpu", "cuda"}
+    y = np.empty((5, 4), "f")
+    pinned.run(cpu.stream(), {layer.x: to_device(x, gpu)}, {layer.y: y})
+    layer.check(y, x)
+
+    saved = pinned.to_bytes()
+    assert "cpu" in kinds_of(kerf.Executable.load(saved, [gpu, cpu]), layer)
+    assert kinds_of(kerf.Executable.load(saved, gpu, drop_saved_pins=True), layer) == {"cuda"}
+
+
+@pytest.mark.parametrize("where", ["cpu", "cuda"])
+def test_a_callback_gets_the_memory_and_stream_of_its_engine(gpu, cpu, where):
+    g = kerf.Graph()
+    result = kerf.LogicalTensor(100, "f32", [4])
+    g.add_op(kerf.Op(101, "Wildcard", [g.input("f32", [4])], [result]))
+    kinds = []
+
+    def run(call):
+        kinds.append((call.stream.engine.kind.name, call.inputs[0].engine.kind.name))
+        call.stream.copy(call.outputs[0], call.inputs[0])
+
+    engine = cpu if where == "cpu" else gpu
+    model = kerf.Executable(g, [gpu, cpu], run_op=run, callback_engine=engine)
+    x = np.arange(4, dtype="f")
+    assert (model(x) == x).all() and (to_host(model(to_device(x, gpu))) == x).all()
+    assert kinds == [(where, where)] * 2
