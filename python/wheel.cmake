@@ -1,6 +1,6 @@
 # pyproject.toml includes this before the rest, to get the dependencies as ./dev does.
-option(KERF_INSTALL_DEPENDENCIES "Install the pinned dependencies into .deps, and use them" ON)
-if(KERF_INSTALL_DEPENDENCIES)
+option(KERF_FETCH_DEPENDENCIES "Install the pinned dependencies into .deps, and use them" ON)
+if(KERF_FETCH_DEPENDENCIES)
   set(deps ${PROJECT_SOURCE_DIR}/deps)
   set(prefix ${PROJECT_SOURCE_DIR}/.deps)
   # pip's own would hide every installed package from the Python programs that these run.

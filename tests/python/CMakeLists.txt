@@ -27,10 +27,10 @@ foreach(file IN LISTS files)
 endforeach()
 
 # With the same compiler and options, the wheel's objects all come from the compiler's cache.
-set(options -DKERF_INSTALL_DEPENDENCIES=OFF)
+set(options -DKERF_FETCH_DEPENDENCIES=OFF)
 foreach(name IN ITEMS CMAKE_C_COMPILER CMAKE_CXX_COMPILER CMAKE_CXX_COMPILER_LAUNCHER
                       CMAKE_PREFIX_PATH KERF_WARNINGS_AS_ERRORS KERF_WITH_CUDA KERF_WITH_CUDNN
-                      KERF_WITH_LEVEL_ZERO KERF_WITH_ONEDNN)
+                      KERF_WITH_LEVEL_ZERO KERF_WITH_ONEDNN KERF_PATCHELF)
   string(APPEND options " '-D${name}=${${name}}'")
 endforeach()
 string(REPLACE ";" "\\;" options "${options}")
