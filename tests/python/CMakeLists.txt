@@ -5,7 +5,8 @@ if(NOT KERF_BUILD_PYTHON)
 endif()
 
 set(environment PYTHONPATH=${PROJECT_SOURCE_DIR}/python:${PROJECT_BINARY_DIR}/python
-                KERF_EXAMPLE_BACKEND=$<TARGET_FILE:kerf_example_backend>)
+                KERF_EXAMPLE_BACKEND=$<TARGET_FILE:kerf_example_backend>
+                KERF_RUN_MODEL=$<TARGET_FILE:example_run_model>)
 if(KERF_WITH_CUDA)
   # Only the tests that want the stand-ins give these to Kerf.
   list(APPEND environment KERF_CUDA_STAND_IN=$<TARGET_SONAME_FILE:kerf_cuda_stand_in>

@@ -74,7 +74,7 @@ def check_generation(model, parts, *inputs, **settings):
     assert len(got.sequences[:, -8:].unique()) > 2, "so dull a text would check little"
     assert relative_error(torch.stack(got.logits), torch.stack(expected.logits)) < 1e-4
     assert report.share_in_kerf >= 0.98, report
-    assert max(graph.calls for graph in report.graphs) >= 5, "one graph serves the longer caches"
+    return [graph.calls for graph in report.graphs]
 
 
 def test_gpt2():
@@ -88,7 +88,7 @@ def test_gpt2():
         eos_token_id=0,
     )
     model = transformers.GPT2LMHeadModel(config)
-    check_generation(model, [model], torch.randint(99, (2, 5)))
+    assert check_generation(model, [model], torch.randint(99, (2, 5))) == [1, 7]
 
 
 def test_whisper():
@@ -111,4 +111,5 @@ def test_whisper():
     )
     model = transformers.WhisperForConditionalGeneration(config)
     parts = [model, model.get_encoder()]
-    check_generation(model, parts, torch.randn(2, 8, 20), decoder_start_token_id=1)
+    calls = check_generation(model, parts, torch.randn(2, 8, 20), decoder_start_token_id=1)
+    assert calls == [1, 1, 1, 6]  # PyTorch traces apart for a cache of length 1

@@ -71,6 +71,39 @@ CHANGES = {
 }
 
 
+def unaligned(tensor):
+    """As in a mapped file whose header has an odd length."""
+    memory = bytearray(tensor.nbytes + 1)
+    return torch.frombuffer(memory, dtype=tensor.dtype, offset=1).view_as(tensor).copy_(tensor)
+
+
+def test_unaligned_weights_are_packed_once_for_all_graphs():
+    model, x = Net(), image()
+    model.linear.weight.data = weight = unaligned(model.linear.weight)
+    runs = compiled(model, dynamic=False)
+    assert partitions_of(check(model, x, runs=runs))[0].weight_count == 8
+    used = kerf.get_cache_info("constant").used_bytes
+    weight.mul_(2)
+    check(model, x[:2], runs=runs)
+    assert kerf.get_cache_info("constant").used_bytes < used + weight.nbytes
+    weight.div_(2)
+    check(model, x, runs=runs)
+    model.linear.weight[100, 77] = 5
+    check(model, x, runs=runs)
+
+
+def test_unaligned_inputs():
+    check(lambda x, y: x.add_(y).sum(), unaligned(torch.randn(5)), unaligned(torch.randn(5)))
+
+
+def test_a_weight_may_change_its_layout_where_it_is():
+    model, x = Net(), image()
+    runs = compiled(model)
+    runs(x), runs(x), runs(x)
+    model.linear.weight.data = model.linear.weight.data.t()
+    check(model, x, runs=runs)
+
+
 def test_each_change_is_noticed_and_nothing_else_is_packed_again():
     model, x = Net(), image()
     runs = compiled(model)

@@ -1,6 +1,6 @@
 """The engines and the stream for a graph's tensors."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -8,7 +8,7 @@ from torch.fx import Node
 
 import kerf
 from kerf.torch._nodes import tensors_of
-from kerf.torch._options import shared_engine
+from kerf.torch._options import Settings, shared_engine
 
 _CPU = torch.device("cpu")
 
@@ -26,23 +26,38 @@ def cuda_devices_of(values: Iterable[object]) -> list[torch.device]:
 class Place:
     """The memory of one PyTorch device, and the engines that work on it."""
 
-    def __init__(self, device: torch.device, preferred: Sequence[kerf.Engine]) -> None:
+    def __init__(self, device: torch.device, settings: Settings) -> None:
         """Raises `kerf.UnsupportedError` if Kerf has no engine for that device."""
         kind, index = device.type, device.index or 0
         if kind not in ("cpu", "cuda") or index >= kerf.Engine.device_count(kind):
             raise kerf.UnsupportedError(f"Kerf has no engine for the device {device}")
-        self.device = device
-        self.engines = list(preferred)
-        own = [each for each in preferred if (each.kind.name, each.index) == (kind, index)]
+        self.device, self._settings = device, settings
+        self._engines = list(settings.engines)
+        own = [each for each in self._engines if (each.kind.name, each.index) == (kind, index)]
         self.home = own[0] if own else shared_engine(kind, index)
         if not own:
-            self.engines.append(self.home)
+            self._engines.append(self.home)
         self.allocate: Callable[[Any, Any, torch.dtype], torch.Tensor]
         if kind == "cpu":
             # It skips the dispatcher, which takes most of an allocation's time.
             self.allocate = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
         else:
             self.allocate = self._allocate_on_device
+
+    def compile(self, graph: kerf.Graph, constants: list[kerf.Tensor]) -> kerf.Executable:
+        """For any shapes. It borrows the constants."""
+        graph.set_math_mode(self._settings.precision)
+        return kerf.Executable(
+            graph,
+            self._engines,
+            generalised=True,
+            constants=constants,
+            borrow_constants=True,
+            min_partition_flops=self._settings.min_partition_flops,
+        )
+
+    def locations(self, ports: Iterable[kerf.LogicalTensor]) -> dict[int, kerf.Engine]:
+        return {port.id: self.home for port in ports}
 
     def stream(self) -> kerf.Stream:
         if self.device == _CPU:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch._functorch._aot_autograd.runtime_wrappers import mark_dynamo_propagated_dynamic_indices
 from torch.fx import Graph, GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.fx.graph import _BoxedCodeGen
 from torch.fx.node import map_arg
 
@@ -66,6 +68,20 @@ def translate_for(
     return translate(module, constants, leave)
 
 
+def _growing_outputs(graph: Graph) -> Iterator[tuple[Node, int]]:
+    """Outputs that were appended to an empty tensor, as a new KV cache is, with that axis."""
+    for node in graph.output_node().all_input_nodes:
+        if node.target is torch.ops.aten.cat.default:
+            arguments: Any = node.args
+            if statically_known_true(value_of(arguments[0][0]).numel() == 0):
+                yield node, (arguments[1] if len(arguments) > 1 else 0) % value_of(node).ndim
+
+
+def _expect_other_sizes(tensor: torch.Tensor, axis: int) -> None:
+    """A graph that reads it is then traced once for all sizes, and not first for this one."""
+    mark_dynamo_propagated_dynamic_indices(tensor, {axis})
+
+
 class Program:
     """Has the graph's inputs and outputs."""
 
@@ -84,7 +100,7 @@ class Program:
         device = device_of(module.graph.nodes)
         self._steady = self._find_steady(steady, device)
         try:
-            self._forward = self._assemble(Place(device, settings.engines))
+            self._forward = self._assemble(Place(device, settings))
         except (kerf.UnsupportedError, UnknownSizeError) as error:
             self._regions, self._in_pytorch = [], list(module.graph.nodes)
             self._reasons = dict.fromkeys(self._in_pytorch, str(error))
@@ -125,7 +141,7 @@ class Program:
         return Cut(self._module.graph, translation, partitions, self._settings.min_partition_ops)
 
     def _assemble(self, place: Place) -> Callable[[list[Any]], Any]:
-        source, settings = self._module, self._settings
+        source = self._module
         inputs = source.graph.find_nodes(op="placeholder")
         symbols = Symbols(inputs)
         cut = self._cut(place, {})
@@ -170,13 +186,16 @@ class Program:
             if isinstance(step, Node):
                 add_node(step)
                 continue
-            region = Region(source, step, symbols, place, settings, self._steady)
+            region = Region(source, step, symbols, place, self._steady)
             self._regions.append((region, step))
             results = graph.call_function(region.run, (values, *map(copy_of, region.inputs)))
             for index, node in enumerate(step.outputs):
                 copies[node] = graph.call_function(operator.getitem, (results, index))
             for node in filter(written, step.nodes):
                 copies[node] = copies[first_argument(node)]
+        if self._kind == "inference":
+            for node, axis in _growing_outputs(source.graph):
+                graph.call_function(_expect_other_sizes, (copy_of(node), axis))
         graph.output(map_arg(source.graph.output_node().args[0], copy_of))
         forward: Callable[[list[Any]], Any] = GraphModule(source, graph).forward
         return forward

@@ -18,10 +18,9 @@ import kerf
 from kerf.torch._cutting import Piece
 from kerf.torch._devices import Place
 from kerf.torch._nodes import body_of, is_number, value_of
-from kerf.torch._options import Settings
 from kerf.torch._report import PartitionReport
 from kerf.torch._sizes import Symbols, Values
-from kerf.torch._weights import Watch, is_weight
+from kerf.torch._weights import Watch, is_aligned, is_weight
 from kerf.torch.translate import DATA_TYPES, translate
 from kerf.torch.translate.effects import written
 
@@ -31,7 +30,7 @@ _REMEMBERED_CALLS = 1024
 _REPLACEMENTS = 3
 
 _address_of = Tensor.data_ptr
-_layout_of = operator.attrgetter("shape", "dtype")
+_shape_and_type_of = operator.attrgetter("shape", "dtype")
 
 
 def _picker(positions: Sequence[int]) -> Callable[[tuple[Tensor, ...]], tuple[Tensor, ...]]:
@@ -70,6 +69,7 @@ class _Loaded:
 
     def unload(self) -> None:
         self.executable, self.calls, self.latest_call = None, {}, None
+        self.watch.release()
 
 
 class _Form:
@@ -81,7 +81,6 @@ class _Form:
         if self.translation.reasons:
             raise kerf.UnsupportedError(next(iter(self.translation.reasons.values())))
         self.graph = self.translation.graph
-        self.graph.set_math_mode(region.settings.precision)
         self.ports = [self.translation.tensors[node] for node in inputs]
         read = [i for i, port in enumerate(self.ports) if is_read(self.graph, port)]
         self.weights = [i for i in read if i in weights]
@@ -105,11 +104,10 @@ class Region:
         piece: Piece,
         symbols: Symbols,
         place: Place,
-        settings: Settings,
         steady: Collection[Node],
     ) -> None:
         """`steady` are the nodes that may be weights."""
-        self.symbols, self.place, self.settings = symbols, place, settings
+        self.symbols, self.place = symbols, place
         self.inputs = [node for node in piece.inputs if isinstance(value_of(node), Tensor)]
         numbers = [node for node in piece.inputs if is_number(node)]
         self.module = _module_of(root, piece, [*self.inputs, *numbers], symbols)
@@ -120,7 +118,8 @@ class Region:
             [[r.shape for r in results], [r.stride() for r in results]]
         )
         self._dtypes = [result.dtype for result in results]
-        self._writes = any(map(written, piece.nodes))
+        targets = {target for node in piece.nodes for target in written(node)}
+        self._targets = {i for i, node in enumerate(self.inputs) if node in targets}
         self._candidates = {i for i, node in enumerate(self.inputs) if node in steady}
         self._form: _Form | None = None
         self._latest: _Loaded | None = None
@@ -134,7 +133,7 @@ class Region:
         except _Refused as refusal:
             return self._run_in_pytorch(values, tensors, str(refusal))
         inputs = form.pick_variables(tensors)
-        key = values, tuple(map(_layout_of, inputs)), tuple(map(Tensor.stride, inputs))
+        key = values, tuple(map(_shape_and_type_of, inputs)), tuple(map(Tensor.stride, inputs))
         call = loaded.calls.get(key) or self._plan(form, loaded, key, values, inputs)
         if isinstance(call, str):
             return self._run_in_pytorch(values, tensors, call)
@@ -153,12 +152,23 @@ class Region:
         try:
             call.run(list(map(_address_of, inputs)), addresses, self.place.stream())
         except kerf.InvalidArgumentError as error:
+            if unaligned := [i for i in form.variables if not is_aligned(tensors[i])]:
+                return self._run_on_copies(values, tensors, unaligned)
             # Before it writes anything, Kerf refuses a target that lies among another's elements.
-            if not self._writes:
+            if not self._targets:
                 raise
             return self._run_in_pytorch(values, tensors, str(error))
         if count:
             self._raise_first(form, flags)
+        return outputs
+
+    def _run_on_copies(
+        self, values: Values, tensors: Sequence[Tensor], positions: Collection[int]
+    ) -> Sequence[Tensor]:
+        copies = [each.clone() if i in positions else each for i, each in enumerate(tensors)]
+        outputs = self.run(values, *copies)
+        for i in self._targets.intersection(positions):
+            tensors[i].data.copy_(copies[i])  # AOTAutograd counts the write
         return outputs
 
     def _raise_first(self, form: _Form, flags: Tensor) -> None:
@@ -193,19 +203,13 @@ class Region:
         elif unsteady := self._unsteady(form, tensors):
             form = _Form(self, set(form.weights) - unsteady)
         weights = form.pick_weights(tensors)
-        constants = [
-            kerf.Tensor(form.ports[i].with_dims(w.shape, w.stride()), self.place.home, w.data_ptr())
-            for i, w in zip(form.weights, weights, strict=True)
-        ]
-        executable = kerf.Executable(
-            form.graph,
-            self.place.home,
-            generalised=True,
-            constants=constants,
-            borrow_constants=True,
-        )
         key = tuple(map(_address_of, weights))
-        loaded = _Loaded(executable, Watch(weights, _unloader(form, key)))
+        watch = Watch(weights, _unloader(form, key))
+        constants = [
+            kerf.Tensor(_described(form.ports[i], *_layout(weight)), self.place.home, address)
+            for i, weight, address in zip(form.weights, weights, watch.addresses, strict=True)
+        ]
+        loaded = _Loaded(self.place.compile(form.graph, constants), watch)
         form.loaded[key] = self._latest = loaded
         self._form = form
         return form, loaded
@@ -233,7 +237,7 @@ class Region:
         call: _Call | str
         try:
             given = [
-                _described(form.ports[i], tensor.dtype, tensor.shape, tensor.stride())
+                _described(form.ports[i], *_layout(tensor))
                 for i, tensor in zip(form.variables, inputs, strict=True)
             ]
             wanted = [
@@ -242,7 +246,8 @@ class Region:
             ]
             wanted += [*form.translation.unread, *(check.tensor for check in form.checks)]
             assert loaded.executable is not None
-            run = loaded.executable.bind(given, wanted, symbols)
+            locations = self.place.locations([*given, *wanted])
+            run = loaded.executable.bind(given, wanted, symbols, locations)
             spares = run.outputs[len(results) :][: len(form.translation.unread)]
             call = _Call(run, symbols, sizes, strides, [port.nbytes for port in spares])
         except _REFUSALS as error:
@@ -262,13 +267,14 @@ class Region:
 
     def describe(self) -> PartitionReport:
         form, loaded = self._form, self._latest
-        text = ""
-        if loaded and loaded.executable and (call := loaded.latest_call):
-            text = loaded.executable.plan(
-                call.run.inputs, call.run.outputs, call.symbols
-            ).description
-        engines = tuple(f"{engine.kind}:{engine.index}" for engine in self.place.engines)
-        return PartitionReport(engines, len(form.weights) if form else 0, text)
+        if not (form and loaded and loaded.executable and (call := loaded.latest_call)):
+            return PartitionReport((), 0, "")
+        inputs, outputs = call.run.inputs, call.run.outputs
+        locations = self.place.locations([*inputs, *outputs])
+        plan = loaded.executable.plan(inputs, outputs, call.symbols, locations)
+        engines = dict.fromkeys(plan.step_engines or [self.place.home])
+        names = tuple(f"{engine.kind}:{engine.index}" for engine in engines)
+        return PartitionReport(names, len(form.weights), plan.description)
 
 
 class _Refused(Exception):
@@ -283,6 +289,10 @@ _REFUSALS = (
     kerf.InvalidOpError,
     kerf.InternalError,
 )
+
+
+def _layout(tensor: Tensor) -> tuple[torch.dtype, Sequence[int], Sequence[int]]:
+    return tensor.dtype, tensor.shape, tensor.stride()
 
 
 def _described(

@@ -25,6 +25,7 @@ class OpReport:
 @dataclass(frozen=True)
 class PartitionReport:
     engines: tuple[str, ...]
+    """Those that ran its latest call."""
     weight_count: int
     """Of the inputs that count as constants."""
     explanation: str

@@ -21,6 +21,7 @@ from kerf.torch._nodes import attribute_of, op_name, value_of
 from kerf.torch._options import GivenOptions, Settings
 from kerf.torch._program import translate_for
 from kerf.torch._region import is_read
+from kerf.torch._weights import is_aligned
 from kerf.torch.translate.effects import written
 
 
@@ -63,7 +64,7 @@ def save(
         if isinstance(attribute_of(node), Tensor):
             weights[node] = attribute_of(node)
 
-    place = Place(device_of(module.graph.nodes), settings.engines)
+    place = Place(device_of(module.graph.nodes), settings)
     translation = translate_for(module, place.device, settings, weights)
     if translation.reasons:
         left = Counter((op_name(node), why) for node, why in translation.reasons.items())
@@ -72,14 +73,15 @@ def save(
             "the model cannot be saved, as it needs PyTorch for" + "".join(lines)
         )
     graph, ports = translation.graph, translation.tensors
-    graph.set_math_mode(settings.precision)
     for node in given:
         if node in ports and not is_read(graph, ports[node]):
             graph.add_op(kerf.Op(graph.new_id(), "End", [ports[node]]))
-    constants = {ports[node]: data for node, data in weights.items() if is_read(graph, ports[node])}
-    executable = kerf.Executable(
-        graph, place.home, generalised=True, constants=constants, borrow_constants=True
-    )
+    constants = [
+        kerf.Tensor(ports[node], place.home, data if is_aligned(data) else data.clone())
+        for node, data in weights.items()
+        if is_read(graph, ports[node])
+    ]
+    executable = place.compile(graph, constants)
     for example in examples:
         leaves = zip(given, pytree.tree_leaves(example), strict=True)
         shapes = [ports[node].with_dims(leaf.shape) for node, leaf in leaves if node in ports]

@@ -4,11 +4,15 @@ A tensor's version counts most writes, but not those through `.data` or NumPy, n
 optimisers, of batch norm's statistics and of collectives. So on the CPU its bytes are compared too.
 """
 
+from __future__ import annotations
+
 import ctypes
 import operator
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,6 +23,9 @@ _WHOLE_BYTES = 512 * 1024
 _SAMPLE_COUNT = 4
 _SAMPLE_BYTES = 128
 
+# The weights that are compared whole, and the samples of the others.
+_Reading: TypeAlias = tuple[list[bytes], bytes]
+
 _version_of = operator.attrgetter("_version")
 
 
@@ -28,21 +35,89 @@ def is_weight(tensor: Tensor) -> bool:
     return (isinstance(tensor, torch.nn.Parameter) or in_module) and not tensor.is_inference()
 
 
+def is_aligned(tensor: Tensor) -> bool:
+    """Kerf needs that, and a tensor in a mapped file need not be."""
+    return tensor.data_ptr() % tensor.element_size() == 0
+
+
 def _span_of(tensor: Tensor) -> int:
     if tensor.numel() == 0:
         return 0
-    last = sum(
-        (size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True)
-    )
-    return (last + 1) * tensor.element_size()
+    axes = zip(tensor.shape, tensor.stride(), strict=True)
+    return (1 + sum((size - 1) * stride for size, stride in axes)) * tensor.element_size()
 
 
-def _pieces_of(address: int, span: int, whole: bool) -> list[memoryview]:
-    memory = memoryview((ctypes.c_char * span).from_address(address))
-    if whole or span <= _SAMPLE_COUNT * _SAMPLE_BYTES:
-        return [memory]
-    starts = ((span - _SAMPLE_BYTES) * i // (_SAMPLE_COUNT - 1) for i in range(_SAMPLE_COUNT))
-    return [memory[start : start + _SAMPLE_BYTES] for start in starts]
+def _bytes_at(address: int, span: int) -> memoryview:
+    return memoryview((ctypes.c_ubyte * span).from_address(address)).cast("B")
+
+
+class _Probe:
+    """Reads the bytes by which weights are compared. Their memory must be there whenever it does."""
+
+    def __init__(self, extents: Mapping[int, tuple[int, int]]) -> None:
+        self._whole: dict[int, memoryview] = {}
+        self._sampled: list[int] = []
+        starts: list[int] = []
+        total = 0
+        for index, (address, span) in sorted(extents.items(), key=lambda item: item[1][1]):
+            total += span
+            if total <= _WHOLE_BYTES or span <= _SAMPLE_COUNT * _SAMPLE_BYTES:
+                self._whole[index] = _bytes_at(address, span)
+            else:
+                self._sampled.append(index)
+                last = span - _SAMPLE_BYTES
+                starts += (address + last * i // (_SAMPLE_COUNT - 1) for i in range(_SAMPLE_COUNT))
+        # One gather from an array over all their addresses lets the cache misses overlap.
+        first, count = min(starts, default=0), max(starts, default=0) - min(starts, default=0) + 1
+        memory = _bytes_at(first, count + _SAMPLE_BYTES) if starts else bytes(_SAMPLE_BYTES)
+        windows = np.ndarray((count,), f"V{_SAMPLE_BYTES}", memory, strides=(1,))
+        offsets = np.array(starts, np.intp) - first
+        # The array has holes, so it is kept where no debugger will print it.
+        self._samples: Callable[[], bytes] = lambda: windows[offsets].tobytes()
+
+    def read(self) -> _Reading:
+        return list(map(bytes, self._whole.values())), self._samples()
+
+    def finds(self, reading: _Reading) -> bool:
+        whole, samples = reading
+        # `startswith` compares a view without copying it.
+        return samples == self._samples() and all(
+            map(bytes.startswith, whole, self._whole.values())
+        )
+
+    def differing(self, old: _Reading, new: _Reading) -> set[int]:
+        def by_weight(reading: _Reading) -> dict[int, bytes]:
+            size = _SAMPLE_COUNT * _SAMPLE_BYTES
+            parts = (reading[1][at : at + size] for at in range(0, len(reading[1]), size))
+            return dict(zip([*self._whole, *self._sampled], [*reading[0], *parts], strict=True))
+
+        return {index for index, _ in by_weight(old).items() - by_weight(new).items()}
+
+
+class _AlignedCopy:
+    """All graphs share one for each weight, so that they also share what Kerf packs from it."""
+
+    _all: ClassVar[weakref.WeakValueDictionary[tuple[int, int], _AlignedCopy]]
+    _all = weakref.WeakValueDictionary()
+    rewrites: ClassVar[int] = 0
+
+    def __init__(self, address: int, span: int) -> None:
+        self._source = _bytes_at(address, span)
+        self._bytes = bytearray(self._source)
+        self.address = ctypes.addressof(ctypes.c_ubyte.from_buffer(self._bytes))
+
+    @classmethod
+    def of(cls, address: int, span: int) -> _AlignedCopy:
+        if (copy := cls._all.get((address, span))) is None:
+            return cls._all.setdefault((address, span), cls(address, span))
+        copy.update()
+        return copy
+
+    def update(self) -> None:
+        if not self._bytes.startswith(self._source):
+            memoryview(self._bytes)[:] = self._source
+            kerf.invalidate_constants(self.address, len(self._bytes))
+            _AlignedCopy.rewrites += 1
 
 
 class Watch:
@@ -51,17 +126,24 @@ class Watch:
     def __init__(self, weights: Sequence[Tensor], on_free: Callable[[object], None]) -> None:
         self._storages = [weakref.ref(weight.untyped_storage(), on_free) for weight in weights]
         self._extents = [(weight.data_ptr(), _span_of(weight)) for weight in weights]
-        self._pieces: list[memoryview] = []
-        self._owners: list[int] = []
-        total = 0
-        for index in sorted(range(len(weights)), key=lambda index: self._extents[index][1]):
-            address, span = self._extents[index]
-            total += span
-            if weights[index].is_cpu and span:
-                pieces = _pieces_of(address, span, whole=total <= _WHOLE_BYTES)
-                self._pieces += pieces
-                self._owners += [index] * len(pieces)
+        self._probe = _Probe(
+            {i: self._extents[i] for i, each in enumerate(weights) if each.is_cpu and each.numel()}
+        )
         self._seen = self._look_at(weights)
+        self._copies = {
+            index: _AlignedCopy.of(*self._extents[index])
+            for index, weight in enumerate(weights)
+            if weight.is_cpu and weight.numel() and not is_aligned(weight)
+        }
+        self._rewrites = _AlignedCopy.rewrites
+
+    @property
+    def addresses(self) -> list[int]:
+        """Where Kerf may read the weights."""
+        return [
+            self._copies[index].address if index in self._copies else address
+            for index, (address, _) in enumerate(self._extents)
+        ]
 
     @property
     def freed(self) -> set[int]:
@@ -78,18 +160,28 @@ class Watch:
             same_versions = versions == tuple(map(_version_of, weights))
         except RuntimeError:  # from a tensor that was made in inference mode
             return False
-        # This method compares a view without copying it.
-        if same_versions and all(map(bytes.startswith, contents, self._pieces)):
+        if self._rewrites != _AlignedCopy.rewrites:
+            # Another graph may have copied a change that has been undone since.
+            for copy in self._copies.values():
+                copy.update()
+            self._rewrites = _AlignedCopy.rewrites
+        if same_versions and self._probe.finds(contents):
             return True
         now = self._look_at(weights)
         counted = {index for index, version in enumerate(versions) if version != now[0][index]}
-        sampled = {self._owners[i] for i, content in enumerate(contents) if content != now[1][i]}
+        sampled = self._probe.differing(contents, now[1])
         # What wrote to one weight without counting may have written to any, between the samples.
         for index in counted if sampled <= counted else range(len(weights)):
-            kerf.invalidate_constants(*self._extents[index])
+            if index in self._copies:
+                self._copies[index].update()
+            else:
+                kerf.invalidate_constants(*self._extents[index])
         # Only now may another thread find that nothing has changed.
         self._seen = now
         return True
 
-    def _look_at(self, weights: Sequence[Tensor]) -> tuple[tuple[int, ...], list[bytes]]:
-        return tuple(map(_version_of, weights)), list(map(bytes, self._pieces))
+    def release(self) -> None:
+        self._copies = {}
+
+    def _look_at(self, weights: Sequence[Tensor]) -> tuple[tuple[int, ...], _Reading]:
+        return tuple(map(_version_of, weights)), self._probe.read()
