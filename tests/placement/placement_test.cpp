@@ -315,6 +315,31 @@ TEST_F(Engines, TwoCudaDevicesWaitForEachOtherWithoutTheHost) {
   }
 }
 
+TEST_F(Engines, AnotherEngineWaitsForTheStreamsEarlierWork) {
+  const Tensor x = g.input(f32, kRows), y = g.add("Square", {x});
+  const tensor source = filled(x, cuda, {3});
+  for (const kerf::engine& other : {cpu, second_cuda}) {
+    const tensor input = filled(x, other, {kNaN}), output = tensor::allocate(y, other);
+    kerf::stream own(cuda);
+    own.copy(input, source);
+    kerf::executable(g, {other, cuda}).run(own, {input}, {output});
+    own.wait();
+    EXPECT_TRUE(same(read(output, other), {9}));
+  }
+}
+
+TEST_F(Engines, AStateIsNotWrittenBeforeAnotherDeviceHasFetchedIt) {
+  const Tensor x = g.input(f32, kRows), y = g.add("Subtract", {x, g.input(f32, kRows)});
+  g.assign(x, g.add("Square", {x}));
+  const kerf::executable model(g, {cuda, second_cuda},
+                               {.placement = {{{g.producer(y), second_cuda}}}});
+  const tensor state = filled(x, cuda, {3}), output = tensor::allocate(y, second_cuda);
+  kerf::stream own(cuda);
+  model.run(own, {state, filled(model.inputs()[1], second_cuda, {1})}, {output});
+  EXPECT_TRUE(same(fetch(own, output), {2}));
+  EXPECT_TRUE(same(fetch(own, state), {9}));
+}
+
 TEST_F(Engines, APinOnALoopHoldsForItsGraphs) {
   using Tensors = std::vector<Tensor>;
   const Tensor x = g.input(f32, {1}), limit = g.constant(f32, {1});
