@@ -53,7 +53,9 @@ if(KERF_WITH_CUDNN)
 endif()
 
 file(GLOB interface_sources CONFIGURE_DEPENDS interface/*.cpp interface/outside/*.cpp
-     executable/*.cpp saved/*.cpp)
+     executable/*.cpp saved/*.cpp explain/*.cpp)
+# It is slow to optimise, and gains little from it.
+set_source_files_properties(explain/json.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/interface/exports.map)
 add_library(kerf SHARED ${interface_sources})
 add_library(kerf::kerf ALIAS kerf)

@@ -24,6 +24,7 @@
 #include <kerf/c/cache.h>
 #include <kerf/c/engine.h>
 #include <kerf/c/executable.h>
+#include <kerf/c/explain.h>
 #include <kerf/c/extract.h>
 #include <kerf/c/graph.h>
 #include <kerf/c/partition.h>

@@ -8,6 +8,7 @@
 #include <kerf/cpp/base.hpp>
 #include <kerf/cpp/engine.hpp>
 #include <kerf/cpp/executable.hpp>
+#include <kerf/cpp/explain.hpp>
 #include <kerf/cpp/graph.hpp>
 #include <kerf/cpp/op.hpp>
 #include <kerf/cpp/pipeline.hpp>

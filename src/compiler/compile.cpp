@@ -5,6 +5,7 @@
 #include <tuple>
 #include <unordered_map>
 
+#include "compiler/fusion_report.hpp"
 #include "compiler/pipeline.hpp"
 #include "compiler/stages/dump.hpp"
 #include "compiler/stages/stages.hpp"
@@ -33,14 +34,14 @@ std::string cache_key(const CompileRequest& request, const Target& target) {
 
 // The nodes name their ops by position among the caller's, although the stages may drop or add
 // some.
-Lowered optimize_ops_and_lower(const CompileRequest& request) {
+Lowered optimize_ops_and_lower(const CompileRequest& request, Removals* removals = nullptr) {
   const Subgraph& given = request.subgraph;
   if (given.pipeline.ops_are_optimized || request.force_large_partition) {
     return lower(given, request.inputs, request.outputs);
   }
   Subgraph subgraph = given;
   const Offer* offer = &request.backend.offer();
-  optimize_ops(subgraph, {&offer, 1});
+  optimize_ops(subgraph, {&offer, 1}, removals);
   Lowered lowered = lower(subgraph, request.inputs, request.outputs);
   std::unordered_map<uint64_t, int32_t> positions;
   for (const Op& op : given.ops) positions.emplace(op.id, positions.size());
@@ -68,8 +69,9 @@ std::shared_ptr<const Compiled> compile_for(const CompileRequest& request, const
   dump_program(lowered.program, settings, request.backend.name());
   Plan plan(std::move(lowered.program), number_layouts(lowered.inputs, lowered.outputs),
             request.backend, target, request.force_large_partition);
-  return std::make_shared<const Compiled>(
-      Compiled{std::move(lowered.inputs), std::move(lowered.outputs), std::move(plan)});
+  return std::make_shared<const Compiled>(Compiled{std::move(lowered.inputs),
+                                                   std::move(lowered.outputs), std::move(plan),
+                                                   &request.backend, target.fuses});
 }
 
 }  // namespace
@@ -112,6 +114,24 @@ std::shared_ptr<const Compiled> compile(const CompileRequest& request, CompileCa
                        (compiled->inputs.size() + compiled->outputs.size()) * sizeof(LogicalTensor);
   cache.insert(std::move(key), compiled, bytes);
   return compiled;
+}
+
+FusionReport report_fusion(Subgraph subgraph, const Compiled& compiled) {
+  FusionReport report;
+  if (compiled.backend == nullptr) return report;
+  const Backend& backend = *compiled.backend;
+  subgraph.pipeline.dump_folder.clear();
+  const CompileRequest request{subgraph, compiled.inputs, compiled.outputs,
+                               backend,  KERF_ENGINE_CPU, !compiled.fuses};
+  Program program = optimize_ops_and_lower(request, &report.removals).program;
+  FusionLog log(true);
+  optimize(program, backend, compiled.fuses, subgraph.pipeline, backend.offer().passes, &log);
+  for (const Node& node : program.nodes) {
+    if (!program.is_constant(node.outputs[0])) continue;
+    report.constant_ops.insert(node.ops.begin(), node.ops.end());
+  }
+  report.unfused = log.unfused_pairs(program);
+  return report;
 }
 
 }  // namespace kerf::impl

@@ -15,6 +15,9 @@ struct Compiled {
   std::vector<LogicalTensor> inputs;
   std::vector<LogicalTensor> outputs;
   Plan plan;
+  // What the passes ran with, so that an explanation can run them again. Null if none did.
+  const Backend* backend = nullptr;
+  bool fuses = true;
 };
 
 struct CompileRequest {

@@ -200,6 +200,6 @@ kerf_status kerf_plan_get_step_info(const kerf_plan* plan, size_t index, kerf_st
     if (index >= steps.size()) {
       fail(KERF_INVALID_ARGUMENT, "there is no step ", index, " among ", steps.size());
     }
-    write_step_info(info, *steps[index].facts, steps[index].op_ids.data());
+    write_step_info(info, *steps[index].facts, steps[index].op_ids);
   });
 }

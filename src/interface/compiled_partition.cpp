@@ -1,3 +1,5 @@
+#include "interface/compiled_partition.hpp"
+
 #include <memory>
 #include <vector>
 
@@ -22,17 +24,18 @@ std::vector<int> written_ports(const Plan& plan) {
 }  // namespace
 
 struct kerf_compiled_partition {
-  kerf_compiled_partition(std::shared_ptr<const Compiled> result, const Partition& source,
-                          const Engine& engine)
-      : compiled(std::move(result)),
+  kerf_compiled_partition(std::shared_ptr<const Compiled> result,
+                          std::shared_ptr<const Partition> source, const Engine& engine)
+      : partition(std::move(source)),
+        compiled(std::move(result)),
         device(engine.device),
         lease(engine.lease),
         ports(compiled->inputs, compiled->outputs, compiled->plan.in_place_pairs(),
               written_ports(compiled->plan)),
         constants(constant_store(), compiled->plan.prologue(), engine.allocator),
-        states(
-            resolved_states(source.states, source.subgraph.ops, compiled->plan.written_inputs())) {
-    const Subgraph& subgraph = source.subgraph;
+        states(resolved_states(partition->states, partition->subgraph.ops,
+                               compiled->plan.written_inputs())) {
+    const Subgraph& subgraph = partition->subgraph;
     for (const auto& [input, output] : compiled->plan.in_place_pairs()) {
       inplace_pairs.push_back({compiled->inputs[input].id, compiled->outputs[output].id});
     }
@@ -42,6 +45,7 @@ struct kerf_compiled_partition {
     }
   }
 
+  std::shared_ptr<const Partition> partition;
   // Shared with the compile cache and with other handles, unlike the constants.
   std::shared_ptr<const Compiled> compiled;
   Device device;
@@ -69,6 +73,10 @@ std::span<std::byte> callers_scratch(const kerf_execute_options& options, const 
 
 }  // namespace
 
+CompiledParts kerf::impl::parts_of(const kerf_compiled_partition& handle) {
+  return {*handle.partition, *handle.compiled, handle.device, handle.states};
+}
+
 kerf_status kerf_partition_compile(const kerf_partition* partition, const kerf_engine* engine,
                                    const kerf_logical_tensor* inputs, size_t input_count,
                                    const kerf_logical_tensor* outputs, size_t output_count,
@@ -85,7 +93,7 @@ kerf_status kerf_partition_compile(const kerf_partition* partition, const kerf_e
     const CompileRequest request{subgraph,           given_inputs,
                                  given_outputs,      backend_for(*partition->partition, target),
                                  target.device.kind, chosen.force_large_partition != 0};
-    result = new kerf_compiled_partition(compile(request, compile_cache()), *partition->partition,
+    result = new kerf_compiled_partition(compile(request, compile_cache()), partition->partition,
                                          target);
   });
 }
@@ -120,7 +128,8 @@ kerf_status kerf_compiled_partition_get_step_info(const kerf_compiled_partition*
       fail(KERF_INVALID_ARGUMENT, "there is no step ", index, " among ", steps.size());
     }
     write_step_info(info, steps[index],
-                    compiled->step_op_ids.data() + compiled->first_op_of_step[index]);
+                    std::span(compiled->step_op_ids)
+                        .subspan(compiled->first_op_of_step[index], steps[index].ops.size()));
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include <kerf/kerf.h>
 
+#include <span>
 #include <vector>
 
 #include "compiler/cache_statistics.hpp"
@@ -21,15 +22,16 @@ inline std::vector<LogicalTensor> read_tensors(const kerf_logical_tensor* tensor
   return result;
 }
 
-inline void write_step_info(kerf_step_info* info, const StepFacts& step, const uint64_t* op_ids) {
+inline void write_step_info(kerf_step_info* info, const StepFacts& step,
+                            std::span<const uint64_t> op_ids) {
   write_info(info, {.kernel = step.kernel.c_str(),
                     .auxiliary = step.auxiliary ? 1 : 0,
                     .flop_type = static_cast<kerf_data_type>(step.flop_type),
                     .flops = step.flops,
                     .bytes_read = step.bytes_read,
                     .bytes_written = step.bytes_written,
-                    .op_count = step.ops.size(),
-                    .op_ids = op_ids,
+                    .op_count = op_ids.size(),
+                    .op_ids = op_ids.data(),
                     .rank = step.space.size(),
                     .dims = step.space.data()});
 }

@@ -79,8 +79,10 @@ const Platform& platform_with(const Device& device) {
 
 }  // namespace
 
+const char* engine_name(kerf_engine_kind kind) { return platform_of(kind).name; }
+
 std::string to_text(const Device& device) {
-  return concat(platform_of(device.kind).name, ":", device.index,
+  return concat(engine_name(device.kind), ":", device.index,
                 device.context != nullptr ? " in a caller's context" : "");
 }
 

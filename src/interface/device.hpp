@@ -22,6 +22,7 @@ struct Device {
   bool operator==(const Device&) const = default;
 };
 
+const char* engine_name(kerf_engine_kind kind);
 // "cpu:0"
 std::string to_text(const Device& device);
 

@@ -91,29 +91,27 @@ bool is_assigned(const Graph& graph, TensorIndex tensor) {
   });
 }
 
-bool is_closed(const Graph& graph, const Match& match) {
+// Why the ops cannot be contracted, or null.
+const char* why_open(const Graph& graph, const Match& match) {
+  constexpr const char* kWantedOutside = "a tensor inside it is wanted outside too";
   const auto is_inside = [&](OpIndex op) { return std::ranges::count(match.ops, op) != 0; };
   for (const TensorIndex input : match.inputs) {
-    if (is_inside(graph.tensor(input).producer)) return false;
+    if (is_inside(graph.tensor(input).producer)) return "a tensor inside it is an input too";
   }
   for (const OpIndex op : std::span(match.ops).subspan(1)) {
     for (const TensorIndex output : graph.op(op).outputs) {
       const GraphTensor& tensor = graph.tensor(output);
-      if (tensor.marked || tensor.consumers.empty()) return false;
-      if (!std::ranges::all_of(tensor.consumers, is_inside)) return false;
+      if (tensor.marked || tensor.consumers.empty()) return kWantedOutside;
+      if (!std::ranges::all_of(tensor.consumers, is_inside)) return kWantedOutside;
     }
     for (const TensorIndex input : graph.op(op).inputs) {
-      if (is_assigned(graph, input)) return false;
+      if (is_assigned(graph, input)) return "an Assign overwrites what an op inside it reads";
     }
   }
-  return true;
+  return nullptr;
 }
 
-}  // namespace
-
-std::vector<Claim::Term> parse_claim(std::string_view text) { return ClaimParser(text).parse(); }
-
-std::optional<Match> match_claim(const Graph& graph, const Claim& claim, OpIndex last) {
+std::optional<Match> match_structure(const Graph& graph, const Claim& claim, OpIndex last) {
   if (std::ranges::count(claim.terms.front().kinds, graph.op(last).kind) == 0) return {};
   Match match{&claim};
   std::vector<TensorIndex> values(claim.terms.size());
@@ -137,7 +135,35 @@ std::optional<Match> match_claim(const Graph& graph, const Claim& claim, OpIndex
       values[term.operands[port]] = op.inputs[port];
     }
   }
-  return is_closed(graph, match) ? std::optional(std::move(match)) : std::nullopt;
+  return match;
+}
+
+std::optional<Claims::NearMiss> why_missed(const Graph& graph, const Match& match,
+                                           const std::string& backend, bool singly) {
+  const Claim& claim = *match.claim;
+  const auto miss = [&](kerf_rule rule, std::string_view why) {
+    return Claims::NearMiss{match.offer, rule, concat("its pattern ", claim.name, why)};
+  };
+  if (!graph.pipeline.allows(claim.name)) return miss(KERF_RULE_SWITCHED_OFF, " is switched off");
+  if (singly && match.ops.size() > 1) {
+    return miss(KERF_RULE_POLICY, " has several ops, which the debug policy parts");
+  }
+  if (const char* why = why_open(graph, match)) {
+    return miss(KERF_RULE_READ_ELSEWHERE, concat(" does not match: ", why));
+  }
+  const std::string reason = claim.declines ? claim.declines(graph, match) : "";
+  if (reason.empty()) return {};
+  return Claims::NearMiss{match.offer, KERF_RULE_DECLINED,
+                          concat(backend, " declines the pattern ", claim.name, ": ", reason)};
+}
+
+}  // namespace
+
+std::vector<Claim::Term> parse_claim(std::string_view text) { return ClaimParser(text).parse(); }
+
+std::optional<Match> match_claim(const Graph& graph, const Claim& claim, OpIndex last) {
+  std::optional<Match> match = match_structure(graph, claim, last);
+  return match && why_open(graph, *match) == nullptr ? match : std::nullopt;
 }
 
 Claims::Claims(const Graph& graph, std::span<const Offer* const> offers, bool singly) {
@@ -150,31 +176,32 @@ Claims::Claims(const Graph& graph, std::span<const Offer* const> offers, bool si
              });
     };
     for (const Claim& claim : offers[offer]->claims) {
-      if (!graph.pipeline.allows(claim.name)) continue;
       if (order.empty()) order = graph.topological_order();
       for (const OpIndex last : order) {
-        std::optional<Match> match = match_claim(graph, claim, last);
-        if (!match || (singly && match->ops.size() > 1)) continue;
-        if (std::ranges::any_of(match->ops, is_taken)) continue;
+        std::optional<Match> match = match_structure(graph, claim, last);
+        if (!match || std::ranges::any_of(match->ops, is_taken)) continue;
         match->offer = offer;
-        const std::string reason = claim.declines ? claim.declines(graph, *match) : "";
+        const std::optional<NearMiss> miss =
+            why_missed(graph, *match, offers[offer]->backend, singly);
         for (const OpIndex op : match->ops) {
-          if (reason.empty()) {
-            match_of_.emplace(op, matches_.size());
+          if (miss) {
+            near_misses_.emplace(op, *miss);
           } else {
-            refusals_.emplace(op, concat(offers[offer]->backend, " declines the pattern ",
-                                         claim.name, ": ", reason));
+            match_of_.emplace(op, matches_.size());
           }
         }
-        if (reason.empty()) matches_.push_back(std::move(*match));
+        if (!miss) matches_.push_back(std::move(*match));
       }
     }
   }
 }
 
 std::string Claims::why_declined(OpIndex op) const {
-  const auto found = refusals_.find(op);
-  return found != refusals_.end() ? found->second : "";
+  const auto [first, last] = near_misses_of(op);
+  for (auto entry = first; entry != last; ++entry) {
+    if (entry->second.rule == KERF_RULE_DECLINED) return entry->second.text;
+  }
+  return "";
 }
 
 }  // namespace kerf::impl

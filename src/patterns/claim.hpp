@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "ir/graph.hpp"
+#include "patterns/refusal.hpp"
 
 namespace kerf::impl {
 
@@ -47,6 +49,13 @@ std::optional<Match> match_claim(const Graph& graph, const Claim& claim, OpIndex
 // The matches in a graph. An op is in at most one, and in none if an earlier offer takes it.
 class Claims {
  public:
+  // Ops that have the structure of a claim, but are no match.
+  struct NearMiss {
+    int offer = 0;
+    kerf_rule rule = KERF_RULE_DECLINED;
+    std::string text;
+  };
+
   // With `singly`, only those of one op.
   Claims(const Graph& graph, std::span<const Offer* const> offers, bool singly);
 
@@ -56,11 +65,12 @@ class Claims {
   }
   // Of the first match with this op that was declined, or "".
   std::string why_declined(OpIndex op) const;
+  auto near_misses_of(OpIndex op) const { return near_misses_.equal_range(op); }
 
  private:
   std::vector<Match> matches_;
   std::unordered_map<OpIndex, size_t> match_of_;
-  std::unordered_map<OpIndex, std::string> refusals_;
+  std::multimap<OpIndex, NearMiss> near_misses_;
 };
 
 }  // namespace kerf::impl

@@ -30,6 +30,8 @@ class Clusters {
   // lies on a path between them. All searches draw on one allowance that grows with each call,
   // which keeps the total linear; a search that uses it up also refuses.
   bool try_merge(int node, int other);
+  // Whether the latest refusal was for that reason.
+  bool gave_up() const { return allowance_ <= 0; }
   // The same without a search, where every edge that leaves `feeder`'s cluster enters `node`'s.
   void absorb_feeder(int node, int feeder);
   // Each cluster's nodes in rising order, and the clusters in topological order.

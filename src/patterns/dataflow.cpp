@@ -10,29 +10,32 @@ constexpr ClassSet kKeepsValues{FusionClass::view, FusionClass::cast};
 constexpr ClassSet kReadsQuantized{FusionClass::matmul, FusionClass::convolution,
                                    FusionClass::pool};
 
-bool takes(const Dataflow& flow, int offer, const Vertex& vertex) {
+bool takes(const OpDataflow& flow, int offer, const Vertex& vertex) {
   return takes_op(*flow.offers[offer], flow.graph, vertex.op);
 }
 
-int offer_of(const Dataflow& flow, OpIndex op) {
+int offer_of(const OpDataflow& flow, OpIndex op, std::vector<std::string>* objections = nullptr) {
   if (const Match* match = flow.claims.match_with(op)) return match->offer;
   for (int offer = 0; offer < std::ssize(flow.offers); ++offer) {
-    if (takes(flow, offer, {.op = op})) return offer;
+    std::string objection = why_declined(*flow.offers[offer], flow.graph, op);
+    if (objection.empty()) return offer;
+    if (objections != nullptr) objections->push_back(std::move(objection));
   }
   return kNone;
 }
 
-bool kerf_runs(const Dataflow& flow, OpIndex op, bool nests) {
+bool kerf_runs(const OpDataflow& flow, OpIndex op, bool nests) {
   const int offer = offer_of(flow, op);
   if (offer != kNone) return !flow.offers[offer]->is_outside;
   return nests && def_of(flow.graph.op(op)).fusion_class == FusionClass::control;
 }
 
-void add_vertex(Dataflow& flow, OpIndex op, FusionClass fusion_class) {
+void add_vertex(OpDataflow& flow, OpIndex op, FusionClass fusion_class) {
   const int index = flow.size();
   const Match* match = flow.claims.match_with(op);
   if (match != nullptr && match->ops.front() != op) return;
-  Vertex vertex{.op = op, .fusion_class = fusion_class, .offer = offer_of(flow, op)};
+  Vertex vertex{.op = op, .fusion_class = fusion_class};
+  vertex.offer = offer_of(flow, op, &vertex.objections);
   for (const TensorIndex input : match != nullptr ? match->inputs : flow.graph.op(op).inputs) {
     const OpIndex source = flow.graph.tensor(input).producer;
     const int producer = source == kNoOp ? kNone : flow.vertex_of[source];
@@ -60,7 +63,7 @@ void add_vertex(Dataflow& flow, OpIndex op, FusionClass fusion_class) {
   flow.vertices.push_back(std::move(vertex));
 }
 
-void place_ends(Dataflow& flow, std::span<const OpIndex> ends) {
+void place_ends(OpDataflow& flow, std::span<const OpIndex> ends) {
   if (ends.empty()) return;
   // By tensor: its producer, or else its first reader.
   std::vector<int> home(flow.graph.tensor_count(), kNone);
@@ -85,7 +88,7 @@ void place_ends(Dataflow& flow, std::span<const OpIndex> ends) {
 }
 
 // An integer kernel needs the Dequantize of its operand, even if a preferred back end takes that.
-void keep_dequantization_with_anchors(Dataflow& flow) {
+void keep_dequantization_with_anchors(OpDataflow& flow) {
   std::vector<bool> wants_it(flow.size());
   for (int index = flow.size() - 1; index >= 0; --index) {
     Vertex& vertex = flow.vertices[index];
@@ -103,8 +106,8 @@ void keep_dequantization_with_anchors(Dataflow& flow) {
 
 }  // namespace
 
-Dataflow::Dataflow(const Graph& whole, std::span<const Offer* const> offered, bool nests,
-                   bool singly)
+OpDataflow::OpDataflow(const Graph& whole, std::span<const Offer* const> offered, bool nests,
+                       bool singly)
     : graph(whole),
       offers(offered),
       claims(whole, offered, singly),
@@ -127,7 +130,7 @@ Dataflow::Dataflow(const Graph& whole, std::span<const Offer* const> offered, bo
   keep_dequantization_with_anchors(*this);
 }
 
-std::vector<Edge> Dataflow::edges() const {
+std::vector<Edge> OpDataflow::edges() const {
   std::vector<Edge> result;
   for (int from = 0; from < size(); ++from) {
     for (const int to : vertices[from].consumers) result.push_back({from, to});
@@ -135,12 +138,12 @@ std::vector<Edge> Dataflow::edges() const {
   return result;
 }
 
-bool Dataflow::stays_alone(int vertex) const {
+bool OpDataflow::stays_alone(int vertex) const {
   const Vertex& it = vertices[vertex];
   return it.offer == kNone || it.claim != nullptr || !offers[it.offer]->merges_ops;
 }
 
-std::string Dataflow::refusal(int vertex) const {
+std::string OpDataflow::refusal(int vertex) const {
   const GraphOp& op = graph.op(vertices[vertex].op);
   if (vertices[vertex].fusion_class == FusionClass::wildcard) {
     return concat(op, " stands for an op that the caller runs");
@@ -155,6 +158,32 @@ std::string Dataflow::refusal(int vertex) const {
     text += "; " + why;
   }
   return text;
+}
+
+void OpDataflow::list_misses(OpIndex op, std::vector<Miss>& misses) const {
+  const Vertex& vertex = vertices[vertex_of[op]];
+  // An End or an Assign only follows the op whose vertex it shares.
+  if (vertex.op != op && claims.match_with(op) == nullptr) return;
+  const auto [first, last] = claims.near_misses_of(op);
+  for (int offer = 0; offer < vertex.offer; ++offer) {
+    const size_t before = misses.size();
+    const auto add = [&](kerf_rule rule, std::string text, bool is_offers_answer = false) {
+      misses.push_back(
+          {graph.op(op).id, offers[offer]->backend, rule, std::move(text), is_offers_answer});
+    };
+    for (auto entry = first; entry != last; ++entry) {
+      if (entry->second.offer == offer) add(entry->second.rule, entry->second.text);
+    }
+    if (misses.size() != before) continue;
+    if (offer < std::ssize(vertex.objections)) {
+      add(KERF_RULE_DECLINED, vertex.objections[offer], true);
+    } else if (vertex.claim != nullptr) {
+      add(KERF_RULE_DECLINED, why_declined(*offers[offer], graph, op), true);
+    } else if (offer == std::ssize(vertex.objections)) {
+      add(KERF_RULE_TAKEN,
+          "dequantisation stays with the matmul, convolution or pool that reads it");
+    }
+  }
 }
 
 }  // namespace kerf::impl

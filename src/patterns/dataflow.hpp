@@ -7,6 +7,7 @@
 
 #include "ops/state.hpp"
 #include "patterns/clusters.hpp"
+#include "patterns/cuts.hpp"
 #include "patterns/offer.hpp"
 
 namespace kerf::impl {
@@ -24,15 +25,16 @@ struct Vertex {
   // Of a match of one of its offer's claims. It then stands for all those ops: `op` is the last,
   // and `producers` are those of the match's inputs.
   const Claim* claim = nullptr;
+  std::vector<std::string> objections;  // of each offer before the first that takes it
 };
 
 // An End op shares the vertex of the op that it goes with, and has its own only if there is none.
 // So does an Assign with its host.
-struct Dataflow {
+struct OpDataflow {
   // `nests` says whether the graphs of its control flow ops are partitioned too. With `singly`,
   // only claims of one op match.
-  Dataflow(const Graph& whole, std::span<const Offer* const> offered, bool nests = true,
-           bool singly = false);
+  OpDataflow(const Graph& whole, std::span<const Offer* const> offered, bool nests = true,
+             bool singly = false);
 
   int size() const { return static_cast<int>(vertices.size()); }
   std::vector<Edge> edges() const;
@@ -40,6 +42,8 @@ struct Dataflow {
   bool stays_alone(int vertex) const;
   // Why no offer takes this vertex.
   std::string refusal(int vertex) const;
+  // Appends why the offers before its own do not have the op.
+  void list_misses(OpIndex op, std::vector<Miss>& misses) const;
 
   const Graph& graph;
   std::span<const Offer* const> offers;

@@ -12,7 +12,7 @@ namespace {
 // that an anchor keeps its Dequantize ops and a pattern's core stays whole.
 class Peeler {
  public:
-  explicit Peeler(const Dataflow& flow)
+  explicit Peeler(const OpDataflow& flow)
       : flow_(flow), unplaced_reads_(flow.size()), ready_(flow.offers.size() + 1) {
     for (const Vertex& vertex : flow.vertices) {
       for (const int producer : vertex.producers) {
@@ -59,15 +59,15 @@ class Peeler {
     }
   }
 
-  const Dataflow& flow_;
+  const OpDataflow& flow_;
   std::vector<int> unplaced_reads_;
   std::vector<std::vector<int>> ready_;  // the ops that stay alone, then by offer
 };
 
 // Where back ends take turns, peeling can part two regions that nothing separates. Trying
 // neighbours is enough: if a path parts each region from the next, one parts every two.
-std::vector<Group> merge_neighbours(const Dataflow& flow,
-                                    const std::vector<std::vector<int>>& regions) {
+std::vector<Group> merge_neighbours(const OpDataflow& flow,
+                                    const std::vector<std::vector<int>>& regions, CutNotes& notes) {
   const int count = static_cast<int>(regions.size());
   std::vector<int> region_of(flow.size());
   for (int region = 0; region < count; ++region) {
@@ -77,12 +77,16 @@ std::vector<Group> merge_neighbours(const Dataflow& flow,
   for (Edge& edge : edges) edge = {region_of[edge.from], region_of[edge.to]};
   std::erase_if(edges, [](const Edge& edge) { return edge.from == edge.to; });
 
+  notes.otherwise.why = kWouldMakeCycle;
   Clusters clusters(count, edges);
   std::vector<int> latest(flow.offers.size(), kNone);
   for (int region = 0; region < count; ++region) {
     if (flow.stays_alone(regions[region].front())) continue;
     const int offer = flow.vertices[regions[region].front()].offer;
-    if (latest[offer] != kNone) clusters.try_merge(latest[offer], region);
+    if (latest[offer] != kNone && !clusters.try_merge(latest[offer], region) &&
+        clusters.gave_up()) {
+      notes.otherwise.why = kSearchGaveUp;
+    }
     latest[offer] = region;
   }
 
@@ -97,8 +101,8 @@ std::vector<Group> merge_neighbours(const Dataflow& flow,
   return groups;
 }
 
-void name_exact_matches(const Dataflow& flow, std::vector<Group>& regions) {
-  const std::vector<Group> matches = group_by_pattern(flow);
+void name_exact_matches(const OpDataflow& flow, std::vector<Group>& regions) {
+  const std::vector<Group> matches = group_by_pattern(flow, nullptr);
   std::vector<const Group*> match_from(flow.size());
   for (const Group& match : matches) match_from[match.vertices.front()] = &match;
   for (Group& region : regions) {
@@ -113,8 +117,8 @@ void name_exact_matches(const Dataflow& flow, std::vector<Group>& regions) {
 
 }  // namespace
 
-std::vector<Group> group_into_regions(const Dataflow& flow) {
-  std::vector<Group> regions = merge_neighbours(flow, Peeler(flow).run());
+std::vector<Group> group_into_regions(const OpDataflow& flow, CutNotes& notes) {
+  std::vector<Group> regions = merge_neighbours(flow, Peeler(flow).run(), notes);
   name_exact_matches(flow, regions);
   return regions;
 }

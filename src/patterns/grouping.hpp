@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "patterns/cuts.hpp"
 #include "patterns/dataflow.hpp"
 
 namespace kerf::impl {
@@ -18,10 +19,10 @@ struct Group {
 };
 
 // The name of a group that holds only this vertex.
-std::string_view name_alone(const Dataflow& flow, int vertex);
+std::string_view name_alone(const OpDataflow& flow, int vertex);
 
-std::vector<Group> group_singly(const Dataflow& flow);
-std::vector<Group> group_by_pattern(const Dataflow& flow);
-std::vector<Group> group_into_regions(const Dataflow& flow);
+std::vector<Group> group_singly(const OpDataflow& flow, CutNotes& notes);
+std::vector<Group> group_by_pattern(const OpDataflow& flow, CutNotes* notes);  // may be null
+std::vector<Group> group_into_regions(const OpDataflow& flow, CutNotes& notes);
 
 }  // namespace kerf::impl

@@ -1,6 +1,7 @@
 #include "patterns/partitioner.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "ops/add_op.hpp"
 #include "ops/control_flow.hpp"
@@ -11,28 +12,68 @@ namespace kerf::impl {
 
 namespace {
 
-std::vector<Group> group_under(Policy policy, const Dataflow& flow) {
+std::vector<Group> group_under(Policy policy, const OpDataflow& flow, CutNotes& notes) {
   switch (policy) {
     case Policy::max:
-      return group_into_regions(flow);
+      return group_into_regions(flow, notes);
     case Policy::fusion:
-      return group_by_pattern(flow);
+      return group_by_pattern(flow, &notes);
     case Policy::debug:
-      return group_singly(flow);
+      return group_singly(flow, notes);
   }
   fail(KERF_INVALID_ARGUMENT, "there is no partition policy ", static_cast<int>(policy));
 }
 
-// With the End ops, and in an order that can be run.
-std::vector<std::vector<OpIndex>> ops_by_group(const Dataflow& flow,
-                                               const std::vector<Group>& groups) {
+std::vector<size_t> group_of_each(const OpDataflow& flow, const std::vector<Group>& groups) {
   std::vector<size_t> group_of(flow.size());
   for (size_t group = 0; group < groups.size(); ++group) {
     for (const int vertex : groups[group].vertices) group_of[vertex] = group;
   }
+  return group_of;
+}
+
+// With the End ops, and in an order that can be run.
+std::vector<std::vector<OpIndex>> ops_by_group(const OpDataflow& flow,
+                                               const std::vector<Group>& groups) {
+  const std::vector<size_t> group_of = group_of_each(flow, groups);
   std::vector<std::vector<OpIndex>> ops(groups.size());
   for (const OpIndex op : flow.order) ops[group_of[flow.vertex_of[op]]].push_back(op);
   return ops;
+}
+
+CutNotes::Note why_apart(const OpDataflow& flow, Policy policy, const CutNotes& notes, int producer,
+                         int reader) {
+  const int offer = flow.vertices[reader].offer;
+  if (offer == kNone || offer != flow.vertices[producer].offer) {
+    return {{KERF_RULE_OTHER_PLACE, "no back end has both of them"}};
+  }
+  if (policy == Policy::debug) return notes.otherwise;
+  for (const int vertex : {reader, producer}) {
+    if (const Claim* claim = flow.vertices[vertex].claim) {
+      return {{KERF_RULE_TAKEN, "each of its matches is a partition of its own"}, claim->name};
+    }
+  }
+  if (!flow.stays_alone(reader)) return notes.find(producer, reader);
+  return {{KERF_RULE_NO_PATTERN, "it takes one op at a time"}, flow.offers[offer]->backend};
+}
+
+void record_cuts(const OpDataflow& flow, const std::vector<Group>& groups, Policy policy,
+                 const CutNotes& notes, std::vector<Partition>& partitions) {
+  if (groups.size() == 1) return;
+  const std::vector<size_t> group_of = group_of_each(flow, groups);
+  std::vector<OpIndex> latest_reader(flow.graph.op_count(), kNoOp);
+  for (const OpIndex op : flow.order) {
+    const int reader = flow.vertex_of[op];
+    for (const TensorIndex input : flow.graph.op(op).inputs) {
+      const OpIndex source = flow.graph.tensor(input).producer;
+      if (source == kNoOp || std::exchange(latest_reader[source], op) == op) continue;
+      const int producer = flow.vertex_of[source];
+      if (group_of[producer] == group_of[reader]) continue;
+      const CutNotes::Note note = why_apart(flow, policy, notes, producer, reader);
+      partitions[group_of[reader]].cuts.push_back(
+          {flow.graph.op(op).id, flow.graph.op(source).id, note.why, std::string(note.pattern)});
+    }
+  }
 }
 
 void partition_nested(Partition& result, std::span<const Offer* const> offers, Policy policy,
@@ -43,9 +84,11 @@ void partition_nested(Partition& result, std::span<const Offer* const> offers, P
             *std::ranges::find_if(ops, [](const Op& it) { return !it.graphs.empty(); }));
   const Op& op = ops.front();
   if (nesting_limit <= 0) {
+    result.rule = KERF_RULE_NESTING_LIMIT;
     result.reason = concat("the graphs of ", op, " are nested deeper than the limit");
     return;
   }
+  result.rule = KERF_RULE_CONTROL_FLOW;
   result.reason = concat(op, " is control flow, which an executable runs, or the caller with its ",
                          "nested partitions");
   for (const NestedGraph& nested : op.graphs) {
@@ -61,8 +104,9 @@ void partition_nested(Partition& result, std::span<const Offer* const> offers, P
 
 std::vector<Partition> partition(const Graph& graph, std::span<const Offer* const> offers,
                                  Policy policy, int nesting_limit) {
-  const Dataflow flow(graph, offers, nesting_limit > 0, policy == Policy::debug);
-  const std::vector<Group> groups = group_under(policy, flow);
+  const OpDataflow flow(graph, offers, nesting_limit > 0, policy == Policy::debug);
+  CutNotes notes;
+  const std::vector<Group> groups = group_under(policy, flow, notes);
   const std::vector<std::vector<OpIndex>> ops = ops_by_group(flow, groups);
 
   std::vector<Partition> partitions(groups.size());
@@ -75,16 +119,20 @@ std::vector<Partition> partition(const Graph& graph, std::span<const Offer* cons
       result.owner = result.offer->owner.lock();
       result.backend = result.offer->backend;
       result.pattern = groups[index].name;
+      for (const OpIndex op : ops[index]) flow.list_misses(op, result.misses);
     } else if (flow.vertices[first].fusion_class == FusionClass::control) {
       partition_nested(result, offers, policy, nesting_limit);
     } else {
       result.reason = flow.refusal(first);
+      if (flow.vertices[first].fusion_class == FusionClass::wildcard)
+        result.rule = KERF_RULE_WILDCARD;
     }
     for (const OpIndex op : ops[index]) {
       const auto state = flow.state.states.find(op);
       if (state != flow.state.states.end()) result.states.push_back(state->second);
     }
   }
+  record_cuts(flow, groups, policy, notes, partitions);
   return partitions;
 }
 
@@ -110,7 +158,10 @@ Partition partition_of_subgraph(Subgraph subgraph, std::span<const Offer* const>
   }
   Partition result{.subgraph = std::move(subgraph)};
   for (const Partition& part : parts) {
-    if (result.reason.empty()) result.reason = part.reason;
+    if (result.reason.empty()) {
+      result.reason = part.reason;
+      result.rule = part.rule;
+    }
     result.states.insert(result.states.end(), part.states.begin(), part.states.end());
   }
   return result;

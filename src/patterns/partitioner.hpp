@@ -4,12 +4,14 @@
 #include <kerf/c/partition.h>
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "ops/state.hpp"
 #include "ops/subgraph.hpp"
+#include "patterns/cuts.hpp"
 #include "patterns/offer.hpp"
 
 namespace kerf::impl {
@@ -21,6 +23,11 @@ enum class Policy : uint8_t {
 };
 
 inline constexpr int kDefaultNestingLimit = 5;
+
+struct RemovedOp {
+  Op op;
+  std::string pass;
+};
 
 // It keeps nothing of the graph that it came from.
 struct Partition {
@@ -36,6 +43,13 @@ struct Partition {
   std::vector<std::vector<Partition>> nested;
   std::vector<State> states;          // one for each Assign
   std::shared_ptr<const void> owner;  // of the offer, if that does not live as long as the process
+
+  // The rest is for explanations.
+  kerf_rule rule = KERF_RULE_DECLINED;  // that `reason` puts in words
+  std::vector<Cut> cuts;  // one for each op and each of its producers in another partition
+  std::vector<Miss> misses;
+  // What the passes took out of the graph before it was cut, or null. All its partitions share it.
+  std::shared_ptr<const std::vector<RemovedOp>> removed_ops;
 
   bool supported() const { return offer != nullptr; }
 };

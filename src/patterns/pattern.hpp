@@ -40,12 +40,14 @@ using CoreGuard = bool (*)(const Graph& graph, std::span<const OpIndex> anchors)
 struct Anchor {
   ClassSet classes;
   OpGuard guard = nullptr;
+  std::string_view complaint;  // static, for an explanation; so are the other two
   // Each anchor but the first feeds an input port of one that is listed before it, directly or
   // through ops of the classes `via` that pass `via_guard`.
   int feeds = 0;
   int port = 0;
   ClassSet via;
   OpGuard via_guard = nullptr;
+  std::string_view via_complaint;
 };
 
 struct Pattern {
@@ -53,6 +55,7 @@ struct Pattern {
   // A tree that is listed from its last op backwards. No op outside reads any but that last one.
   std::vector<Anchor> core;
   CoreGuard guard = nullptr;
+  std::string_view complaint;
   // The ops that it absorbs around the core. Every prologue is settled first, then every epilogue,
   // then the feeders: ops that are still free, and whose results only this match reads.
   ClassSet prologue;

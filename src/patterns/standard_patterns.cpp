@@ -68,18 +68,25 @@ bool projects_one_input_twice(const Graph& graph, std::span<const OpIndex> ancho
 
 // softmax(f(Q K)) V, where f holds any scale, cap and masks.
 Pattern attention_from_parts() {
+  constexpr std::string_view kBreaksRows = "a reshape or a transpose breaks the rows of keys";
   return {.name = "attention",
-          .core = {{.classes = {matmul}, .guard = weighs_values},
+          .core = {{.classes = {matmul},
+                    .guard = weighs_values,
+                    .complaint = "the last matmul has transpose_a, or a vector operand"},
                    {.classes = {softmax},
                     .guard = is_softmax_over_keys,
+                    .complaint = "the softmax is not a SoftMax along the last axis",
                     .feeds = 0,
                     .via = kConversions | kViews,
-                    .via_guard = keeps_rows},
+                    .via_guard = keeps_rows,
+                    .via_complaint = kBreaksRows},
                    {.classes = {matmul},
                     .guard = multiplies_matrices,
+                    .complaint = "the first matmul has a vector operand",
                     .feeds = 1,
                     .via = kPointwise | kViews,
-                    .via_guard = keeps_rows}},
+                    .via_guard = keeps_rows,
+                    .via_complaint = kBreaksRows}},
           .prologue = kPrologue,
           .epilogue = kEpilogue | kViews,
           .feeders = kPointwise};
@@ -90,16 +97,23 @@ Pattern gated_mlp() {
   const auto projection = [](int port) {
     return Anchor{.classes = {matmul},
                   .guard = contracts_last_axis,
+                  .complaint = "a projection has transpose_a",
                   .feeds = 1,
                   .port = port,
                   .via = kPointwise};
   };
   return {.name = "gated_mlp",
-          .core = {{.classes = {matmul}, .guard = contracts_last_axis},
-                   {.classes = {elementwise}, .guard = is_multiply, .via = kConversions},
+          .core = {{.classes = {matmul},
+                    .guard = contracts_last_axis,
+                    .complaint = "the last matmul has transpose_a"},
+                   {.classes = {elementwise},
+                    .guard = is_multiply,
+                    .complaint = "the gate is not a Multiply",
+                    .via = kConversions},
                    projection(0),
                    projection(1)},
           .guard = projects_one_input_twice,
+          .complaint = "the two projections read different tensors",
           .prologue = kPrologue,
           .epilogue = kEpilogue | kViews};
 }

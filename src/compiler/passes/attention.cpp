@@ -23,23 +23,34 @@ std::optional<View> scores_behind(const Node& softmax, const View& probabilities
   return reindex(softmax.inputs[0], written, probabilities);
 }
 
-std::optional<Node> attention_ending_in(const Dataflow& flow, const Node& second) {
+// `why` means nothing unless the first operand comes from a softmax.
+std::optional<Node> attention_ending_in(const Dataflow& flow, const Node& second, Refusal& why) {
+  const auto refuse = [&](kerf_rule rule, std::string_view text) {
+    why = {rule, text};
+    return std::nullopt;
+  };
+  constexpr std::string_view kSharedProbabilities = "the probabilities are wanted elsewhere too";
   const std::optional<Origin> probabilities =
       trace(flow, second.operands[0], {.through_rounding = true, .only_unshared = true});
-  if (!probabilities || !is_softmax(flow[probabilities->node])) return std::nullopt;
+  if (!probabilities || !is_softmax(flow[probabilities->node])) {
+    return refuse(KERF_RULE_READ_ELSEWHERE, kSharedProbabilities);
+  }
   int reads = 0;
   second.for_each_read(
       [&](const View& view) { reads += view.buffer == second.operands[0].buffer ? 1 : 0; });
   const Node& softmax = flow[probabilities->node];
   const std::optional<View> softmax_input = scores_behind(softmax, probabilities->view);
-  if (reads != 1 || !softmax_input) return std::nullopt;
+  if (reads != 1) return refuse(KERF_RULE_READ_ELSEWHERE, kSharedProbabilities);
+  if (!softmax_input) return refuse(KERF_RULE_GUARD, "the softmax is not along the keys");
   const std::optional<Origin> scores = trace(flow, *softmax_input, {.only_unshared = true});
-  if (!scores) return std::nullopt;
+  if (!scores) {
+    return refuse(KERF_RULE_READ_ELSEWHERE, "the scores are an input, or are wanted elsewhere too");
+  }
   const Node& first = flow[scores->node];
   if (!is_floating_matmul(first) || !is_floating(scores->view.type) ||
       !is_one_to_one(first.outputs[0], scores->view) ||
       flow.is_constant(scores->node) != flow.program().is_constant(second.outputs[0])) {
-    return std::nullopt;
+    return refuse(KERF_RULE_GUARD, "the scores are not the whole result of a floating matmul");
   }
 
   Node node = second;
@@ -47,7 +58,7 @@ std::optional<Node> attention_ending_in(const Dataflow& flow, const Node& second
   std::optional<std::vector<View>> operands = score_operands(first, first.outputs[0], read);
   if (!operands && refine_space(node, read, first.outputs[0]))
     operands = score_operands(first, first.outputs[0], read);
-  if (!operands) return std::nullopt;
+  if (!operands) return refuse(kNoCommonLoop.rule, kNoCommonLoop.text);
   operands->insert(operands->begin() + 2, node.operands[1]);
   node.operands = std::move(*operands);
   add_ops(node.ops, probabilities->ops);
@@ -95,12 +106,20 @@ std::optional<std::vector<View>> score_operands(const Node& matmul, const View& 
   return std::nullopt;
 }
 
-void form_attention(Program& program, const Backend& backend) {
+void form_attention(Program& program, const Backend& backend, FusionLog& log) {
   Dataflow flow(program);
   for (NodeId id = 0; id < flow.size(); ++id) {
     if (!is_floating_matmul(flow[id])) continue;
-    std::optional<Node> attention = attention_ending_in(flow, flow[id]);
-    if (attention && backend.takes(program, *attention)) flow.replace(id, std::move(*attention));
+    Refusal why = kKernelDeclined;
+    std::optional<Node> attention = attention_ending_in(flow, flow[id], why);
+    if (attention && backend.takes(program, *attention)) {
+      flow.replace(id, std::move(*attention));
+    } else if (log.is_on()) {
+      const View& weights = flow[id].operands[0];
+      const std::optional<Origin> origin = trace(flow, weights, {.through_rounding = true});
+      if (!origin || !is_softmax(flow[origin->node])) continue;
+      log.note({flow[flow.sole_writer(weights)], flow[id], true}, why);
+    }
   }
 }
 

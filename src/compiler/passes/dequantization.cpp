@@ -119,17 +119,37 @@ std::optional<Node> with_quantized_weights(Node node, const Dequantized& weights
   return std::nullopt;
 }
 
+constexpr Refusal kFloatingWeights{KERF_RULE_GUARD, "the weights are not quantised"};
+constexpr Refusal kUnfitScales{
+    KERF_RULE_GUARD, "the types, scales and zero points fit no integer or compressed kernel"};
+
+// For each operand that is still dequantised in memory.
+void note_dequantized(const Dataflow& flow, NodeId id, const Refusal& why, FusionLog& log) {
+  for (const View& operand : flow[id].operands) {
+    if (!find_dequantized(flow, operand)) continue;
+    log.note({flow[flow.sole_writer(operand)], flow[id], true}, why);
+  }
+}
+
 }  // namespace
 
-void absorb_dequantization(Program& program, const Backend& backend) {
+void absorb_dequantization(Program& program, const Backend& backend, FusionLog& log) {
   Dataflow flow(program);
   for (NodeId id = 0; id < flow.size(); ++id) {
     const Node& node = flow[id];
     if (node.as<MatMul>() == nullptr && node.as<Convolution>() == nullptr) continue;
     const std::optional<Dequantized> weights = find_dequantized(flow, node.operands[1]);
-    if (!weights) continue;
+    if (!weights) {
+      if (log.is_on()) note_dequantized(flow, id, kFloatingWeights, log);
+      continue;
+    }
+    Refusal why = kUnfitScales;
     const auto adopt = [&](std::optional<Node> proposal) {
-      if (!proposal || !backend.takes(program, *proposal)) return false;
+      if (!proposal) return false;
+      if (!backend.takes(program, *proposal)) {
+        why = kKernelDeclined;
+        return false;
+      }
       add_ops(proposal->ops, weights->ops);
       flow.replace(id, std::move(*proposal));
       return true;
@@ -137,6 +157,7 @@ void absorb_dequantization(Program& program, const Backend& backend) {
     const std::optional<Dequantized> source = find_dequantized(flow, node.operands[0]);
     if (source && adopt(with_integer_operands(program, node, *source, *weights))) continue;
     adopt(with_quantized_weights(node, *weights));
+    if (log.is_on()) note_dequantized(flow, id, why, log);
   }
 }
 

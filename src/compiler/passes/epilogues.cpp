@@ -13,18 +13,22 @@ bool make_rows_contiguous(Dataflow& flow, const Backend& backend, const View& vi
   return relocate(flow, backend, view, dense, kNoNode);
 }
 
-bool fuse(Dataflow& flow, const Backend& backend, NodeId anchor, NodeId map) {
-  std::optional<Joined> joined = join(flow, anchor, map);
-  if (!joined || !backend.takes(flow.program(), joined->node)) return false;
+bool fuse(Dataflow& flow, const Backend& backend, NodeId anchor, NodeId map, FusionLog& log) {
+  std::optional<Joined> joined = join(flow, backend, anchor, map, log);
+  if (!joined) return false;
   bool relocated = false;
   for (const View& output : joined->node.outputs) {
     if (has_contiguous_rows(output)) continue;
-    if (!make_rows_contiguous(flow, backend, output)) return false;
+    if (!make_rows_contiguous(flow, backend, output)) {
+      log.note({flow[anchor], flow[map]},
+               {KERF_RULE_LAYOUT, "the epilogue would not write contiguous rows"});
+      return false;
+    }
     relocated = true;
   }
   if (relocated) {
-    joined = join(flow, anchor, map);
-    if (!joined || !backend.takes(flow.program(), joined->node)) return false;
+    joined = join(flow, backend, anchor, map, log);
+    if (!joined) return false;
   }
   commit(flow, anchor, map, std::move(*joined));
   return true;
@@ -32,13 +36,13 @@ bool fuse(Dataflow& flow, const Backend& backend, NodeId anchor, NodeId map) {
 
 }  // namespace
 
-void fuse_epilogues(Program& program, const Backend& backend) {
+void fuse_epilogues(Program& program, const Backend& backend, FusionLog& log) {
   Dataflow flow(program);
   for (NodeId id = 0; id < flow.size(); ++id) {
     // A copy is better removed than made a second output.
     if (!is_elementwise(flow[id]) || is_copy(flow[id])) continue;
     for (const NodeId producer : producers_of(flow, id)) {
-      if (has_epilogue(flow[producer]) && fuse(flow, backend, producer, id)) break;
+      if (has_epilogue(flow[producer]) && fuse(flow, backend, producer, id, log)) break;
     }
   }
 }

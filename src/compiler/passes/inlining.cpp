@@ -79,8 +79,8 @@ std::optional<Node> with_inlined_input(Node node, int64_t input, const Node& pro
 
 class Inliner {
  public:
-  Inliner(Program& program, const Backend& backend, bool only_cheap)
-      : flow_(program), backend_(backend), only_cheap_(only_cheap) {}
+  Inliner(Program& program, const Backend& backend, bool only_cheap, FusionLog& log)
+      : flow_(program), backend_(backend), only_cheap_(only_cheap), log_(log) {}
 
   void run() {
     for (NodeId id = 0; id < flow_.size(); ++id) {
@@ -95,39 +95,55 @@ class Inliner {
     const Node& node = flow_[id];
     for (int64_t input = 0; input < std::ssize(node.inputs); ++input) {
       const NodeId writer = flow_.sole_writer(node.inputs[input]);
-      if (writer == kNoNode) continue;
-      const Node& producer = flow_[writer];
-      if (!is_elementwise(producer) || producer.outputs.size() != 1 ||
-          producer.expr.size() + node.expr.size() > kMaxTerms) {
-        continue;
-      }
-      if (!is_cheap(producer) &&
-          (only_cheap_ || !is_read_once(flow_, writer, id, node.inputs[input]))) {
-        continue;
-      }
-      std::optional<Node> inlined = with_inlined_input(node, input, producer);
-      if (!inlined) continue;
-      simplify(flow_.program(), *inlined);
-      if (!is_within_limits(*inlined) || !backend_.takes(flow_.program(), *inlined)) continue;
-      flow_.replace(id, std::move(*inlined));
-      return true;
+      if (writer == kNoNode || is_anchor(flow_[writer])) continue;
+      const std::optional<Refusal> refusal = try_inlining(writer, id, input);
+      if (!refusal) return true;
+      // Between two maps, merging is the wider rule, and its answer stands.
+      if (is_anchor(node)) log_.note({flow_[writer], node}, *refusal);
     }
     return false;
+  }
+
+  std::optional<Refusal> try_inlining(NodeId writer, NodeId id, int64_t input) {
+    const Node& node = flow_[id];
+    const Node& producer = flow_[writer];
+    if (!is_elementwise(producer)) {
+      return Refusal{KERF_RULE_REDUCTION, "the producer reduces, which an epilogue cannot"};
+    }
+    if (producer.outputs.size() != 1) {
+      return Refusal{KERF_RULE_READ_ELSEWHERE, "the producer's loop has other results too"};
+    }
+    if (producer.expr.size() + node.expr.size() > kMaxTerms) return over_the_limits();
+    const View& read = node.inputs[input];
+    if (!is_cheap(producer) && (only_cheap_ || !is_read_once(flow_, writer, id, read))) {
+      return flow_.has_sole_reader(read)
+                 ? Refusal{KERF_RULE_COST, "the reader would compute each element many times"}
+                 : Refusal{KERF_RULE_READ_ELSEWHERE, "the result is wanted elsewhere too"};
+    }
+    std::optional<Node> inlined = with_inlined_input(node, input, producer);
+    if (!inlined) return kNoCommonLoop;
+    simplify(flow_.program(), *inlined);
+    if (!is_within_limits(*inlined)) return over_the_limits();
+    if (!backend_.takes(flow_.program(), *inlined)) return kKernelDeclined;
+    flow_.replace(id, std::move(*inlined));
+    return std::nullopt;
   }
 
   Dataflow flow_;
   const Backend& backend_;
   bool only_cheap_;
+  FusionLog& log_;
 };
 
 }  // namespace
 
 void inline_cheap_maps(Program& program, const Backend& backend) {
-  Inliner(program, backend, true).run();
+  FusionLog off(false);  // later passes try again
+  Inliner(program, backend, true, off).run();
 }
 
-void inline_remaining_maps(Program& program, const Backend& backend) {
-  Inliner(program, backend, false).run();
+void inline_remaining_maps(Program& program, const Backend& backend, FusionLog& log) {
+  Inliner(program, backend, false, log).run();
 }
 
 }  // namespace kerf::impl

@@ -10,6 +10,9 @@
 namespace kerf::impl {
 namespace {
 
+constexpr Refusal kNotElementByElement{
+    KERF_RULE_LAYOUT, "the reader does not pass over the result once, element by element"};
+
 // The guest can move up to the host if all else that it reads is written by then. The host can
 // sink to the guest if nothing between them reads its results.
 NodeId common_place(const Dataflow& flow, NodeId host, NodeId guest) {
@@ -120,25 +123,34 @@ std::vector<NodeId> producers_of(const Dataflow& flow, NodeId id) {
   return producers;
 }
 
-std::optional<Joined> join(const Dataflow& flow, NodeId host, NodeId guest) {
-  if (flow[host].expr.size() + flow[guest].expr.size() > kMaxTerms ||
-      flow.is_constant(host) != flow.is_constant(guest)) {
+std::optional<Joined> join(const Dataflow& flow, const Backend& backend, NodeId host, NodeId guest,
+                           FusionLog& log) {
+  const auto refuse = [&](const Refusal& why) {
+    log.note({flow[host], flow[guest]}, why);
     return std::nullopt;
-  }
+  };
+  if (flow.is_constant(host) != flow.is_constant(guest)) return std::nullopt;
+  if (flow[host].expr.size() + flow[guest].expr.size() > kMaxTerms)
+    return refuse(over_the_limits());
   const NodeId place = common_place(flow, host, guest);
-  if (place == kNoNode) return std::nullopt;
+  if (place == kNoNode) {
+    return refuse({KERF_RULE_CYCLE, "another step runs between the two, and neither can pass it"});
+  }
   std::optional<Link> link = find_link(flow[host], flow[guest]);
-  if (!link) return std::nullopt;
+  if (!link) return refuse(kNotElementByElement);
 
   Node node = flow[host];
   std::optional<Node> moved = translated(flow[guest], *link);
   if (!moved && refine_space(node, link->host, link->guest)) moved = translated(flow[guest], *link);
-  if (!moved || !share_reduced_axes(node, *moved) || !append_expression(node, *moved)) {
-    return std::nullopt;
+  if (!moved) return refuse(kNoCommonLoop);
+  if (!share_reduced_axes(node, *moved)) {
+    return refuse({KERF_RULE_REDUCTION, "the two reduce along different axes"});
   }
+  if (!append_expression(node, *moved)) return refuse(kNotElementByElement);
   drop_outputs_read_only_by(flow, guest, node);
   simplify(flow.program(), node);
-  if (!is_within_limits(node)) return std::nullopt;
+  if (!is_within_limits(node)) return refuse(over_the_limits());
+  if (!backend.takes(flow.program(), node)) return refuse(kKernelDeclined);
   return Joined{std::move(node), place};
 }
 

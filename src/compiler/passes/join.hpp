@@ -4,7 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/passes/dataflow.hpp"
+#include "compiler/backend.hpp"
+#include "compiler/passes/fusion_log.hpp"
 
 namespace kerf::impl {
 
@@ -27,8 +28,10 @@ struct Joined {
 
 // The node that does the work of `host` and of the later map `guest`, in the host's space. The two
 // must pass over one tensor element by element, or the guest over a reduced result of the host.
-// There is none if the order of the nodes forbids it, or if it would be over the limits.
-std::optional<Joined> join(const Dataflow& flow, NodeId host, NodeId guest);
+// There is none if the order of the nodes forbids it, if it would be over the limits, or if the
+// back end does not take it. The log is told which.
+std::optional<Joined> join(const Dataflow& flow, const Backend& backend, NodeId host, NodeId guest,
+                           FusionLog& log);
 
 void commit(Dataflow& flow, NodeId host, NodeId guest, Joined joined);
 

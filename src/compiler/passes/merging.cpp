@@ -41,13 +41,15 @@ std::vector<NodeId> siblings_of(const Dataflow& flow, NodeId id) {
 
 // The place of the merged node, or kNoNode.
 NodeId merge_with_one_of(Dataflow& flow, const Backend& backend, const std::vector<NodeId>& hosts,
-                         NodeId guest) {
+                         NodeId guest, FusionLog& log) {
   for (const NodeId host : hosts) {
     if (is_anchor(flow[host])) continue;
-    std::optional<Joined> joined = join(flow, host, guest);
-    if (!joined || !backend.takes(flow.program(), joined->node)) continue;
+    std::optional<Joined> joined = join(flow, backend, host, guest, log);
+    if (!joined) continue;
     if (writes_few_long_rows(joined->node) && !writes_few_long_rows(flow[host]) &&
         !writes_few_long_rows(flow[guest])) {
+      log.note({flow[host], flow[guest]},
+               {KERF_RULE_COST, "one loop would have too few rows for the threads, and too long"});
       continue;
     }
     const NodeId place = joined->place;
@@ -59,13 +61,13 @@ NodeId merge_with_one_of(Dataflow& flow, const Backend& backend, const std::vect
 
 }  // namespace
 
-void merge_maps(Program& program, const Backend& backend) {
+void merge_maps(Program& program, const Backend& backend, FusionLog& log) {
   Dataflow flow(program);
   for (const auto partners_of : {producers_of, siblings_of}) {
     for (NodeId id = 0; id < flow.size(); ++id) {
       if (!flow.is_live(id) || is_anchor(flow[id])) continue;
       for (NodeId guest = id; guest != kNoNode;) {
-        guest = merge_with_one_of(flow, backend, partners_of(flow, guest), guest);
+        guest = merge_with_one_of(flow, backend, partners_of(flow, guest), guest, log);
       }
     }
   }

@@ -10,6 +10,13 @@ bool is_within_limits(const Node& node) {
          node.outputs.size() <= kMaxOutputs;
 }
 
+const Refusal& over_the_limits() {
+  static const std::string text = concat("one expression would have over ", kMaxTerms, " terms, ",
+                                         kMaxInputs, " inputs or ", kMaxOutputs, " outputs");
+  static const Refusal refusal{KERF_RULE_SIZE_LIMIT, text};
+  return refusal;
+}
+
 AxisMask reduced_axes(const Node& node) { return is_anchor(node) ? 0 : node.as<Map>()->reduced; }
 
 Composite composite_of(const Node& node) {

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "ir/program.hpp"
+#include "patterns/refusal.hpp"
 
 namespace kerf::impl {
 
@@ -12,6 +13,7 @@ inline constexpr TermId kMaxTerms = 96;
 inline constexpr size_t kMaxInputs = 20;
 inline constexpr size_t kMaxOutputs = 8;
 bool is_within_limits(const Node& node);
+const Refusal& over_the_limits();
 
 // Any node but a map.
 inline bool is_anchor(const Node& node) { return node.as<Map>() == nullptr; }

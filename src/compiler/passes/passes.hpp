@@ -1,8 +1,9 @@
 // The passes of the pipeline. Each expects a program fresh from clean_up(), keeps its outputs, and
-// may leave dead nodes behind.
+// may leave dead nodes behind. Those that fuse tell the log why they did not.
 #pragma once
 
 #include "compiler/backend.hpp"
+#include "compiler/passes/fusion_log.hpp"
 #include "ir/program.hpp"
 
 namespace kerf::impl {
@@ -11,7 +12,7 @@ namespace kerf::impl {
 void clean_up(Program& program);
 
 // Gives matmuls and convolutions the quantised tensors behind their dequantised operands.
-void absorb_dequantization(Program& program, const Backend& backend);
+void absorb_dequantization(Program& program, const Backend& backend, FusionLog& log);
 
 // Shrinks maps and matmuls to the rows, or other evenly spaced parts, that later nodes read.
 void drop_unread_work(Program& program, const Backend& backend);
@@ -24,19 +25,19 @@ void simplify(const Program& program, Node& node);
 // A softmax is left whole.
 void inline_cheap_maps(Program& program, const Backend& backend);
 // The same for every reader, and for any elementwise map whose elements are read at most once.
-void inline_remaining_maps(Program& program, const Backend& backend);
+void inline_remaining_maps(Program& program, const Backend& backend, FusionLog& log);
 
 // Makes elementwise maps part of the epilogue of the anchor whose result they read.
-void fuse_epilogues(Program& program, const Backend& backend);
+void fuse_epilogues(Program& program, const Backend& backend, FusionLog& log);
 
 // Turns matmul, softmax and matmul into one node.
-void form_attention(Program& program, const Backend& backend);
+void form_attention(Program& program, const Backend& backend, FusionLog& log);
 
 // Has a value written where a copy would have moved it.
-void remove_copies(Program& program, const Backend& backend);
+void remove_copies(Program& program, const Backend& backend, FusionLog& log);
 
 // Merges maps with their producers, and then with others that read the same tensor.
-void merge_maps(Program& program, const Backend& backend);
+void merge_maps(Program& program, const Backend& backend, FusionLog& log);
 
 // Moves expensive terms that are repeated along an axis into small nodes.
 void hoist_broadcast_work(Program& program, const Backend& backend);

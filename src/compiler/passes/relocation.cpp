@@ -13,6 +13,11 @@ namespace {
 // Each reader of a temporary may ask for a move, so the work is quadratic in this number.
 constexpr size_t kMaxReaders = 32;
 
+constexpr Refusal kSharedSource{KERF_RULE_READ_ELSEWHERE,
+                                "the reader copies a result that is also wanted where it is"};
+constexpr Refusal kCannotMove{KERF_RULE_LAYOUT,
+                              "the reader copies, and the result cannot be made in the new place"};
+
 bool keeps_unit_stride(const View& before, const View& after) {
   const auto axis = std::ranges::find(before.strides, 1) - before.strides.begin();
   return axis == before.rank() || after.strides[axis] == 1 || after.strides.back() == 1;
@@ -57,7 +62,7 @@ bool relocate(Dataflow& flow, const Backend& backend, const View& from, const Vi
 }
 
 // Last to first, so that each part of nested concatenations moves once.
-void remove_copies(Program& program, const Backend& backend) {
+void remove_copies(Program& program, const Backend& backend, FusionLog& log) {
   Dataflow flow(program);
   for (NodeId id = flow.size() - 1; id >= 0; --id) {
     if (!is_copy(flow[id])) continue;
@@ -65,8 +70,14 @@ void remove_copies(Program& program, const Backend& backend) {
     const View to = flow[id].outputs[0];
     if (program.is_constant(from) != program.is_constant(to)) continue;
     // No node may read a buffer before the last of its writers has run.
-    if (!flow.has_sole_reader(from) && flow.sole_writer(to) != id) continue;
-    if (relocate(flow, backend, from, to, id)) flow.remove(id);
+    const bool is_shared = !flow.has_sole_reader(from) && flow.sole_writer(to) != id;
+    if (!is_shared && relocate(flow, backend, from, to, id)) {
+      flow.remove(id);
+      continue;
+    }
+    for (const NodeId writer : flow.writers(from.buffer)) {
+      log.note({flow[writer], flow[id]}, is_shared ? kSharedSource : kCannotMove);
+    }
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <unordered_set>
+#include <utility>
 
 #include "compiler/pipeline.hpp"
 #include "compiler/stages/constant_ops.hpp"
@@ -34,7 +35,11 @@ constexpr auto kOpPasses = std::to_array<OpPass>({
 
 class StageRunner {
  public:
-  StageRunner(Subgraph& whole, Offers offers) : whole_(whole), offers_(offers) {}
+  StageRunner(Subgraph& whole, Offers offers, Removals* removals = nullptr)
+      : whole_(whole), offers_(offers), removals_(removals) {
+    if (removals_ == nullptr) return;
+    for (const Op& op : whole_.ops) given_ids_.push_back(op.id);
+  }
 
   bool run() {
     finish(KERF_STAGE_ORIGINAL, run_own(KERF_STAGE_ORIGINAL));
@@ -60,8 +65,19 @@ class StageRunner {
       if (pass.stage != stage || !run_own(pass)) continue;
       changed = true;
       run_own(kRemoveDead);
+      credit_removals(pass.name);
     }
     return changed;
+  }
+
+  // A pass only stops others from reading an op, so this follows the removal of dead ones.
+  void credit_removals(std::string_view pass) {
+    if (removals_ == nullptr || (!hooked_ && whole_.ops.size() == given_ids_.size())) return;
+    std::unordered_set<uint64_t> left;
+    for (const Op& op : whole_.ops) left.insert(op.id);
+    std::erase_if(given_ids_, [&](uint64_t id) {
+      return !left.contains(id) && removals_->emplace(id, pass).second;
+    });
   }
 
   void finish(kerf_stage stage, bool changed) {
@@ -69,6 +85,7 @@ class StageRunner {
       if (!run_hooks(*offer, stage, whole_)) continue;
       changed = true;
       run_own(kRemoveDead);
+      credit_removals(std::exchange(hooks_that_changed_, ""));
     }
     changed_ = changed_ || changed;
     dump_ops(whole_, stage, "");
@@ -82,6 +99,9 @@ class StageRunner {
       const auto rewrite = [&] {
         if (!pass.rewrite_ops(subgraph, [this] { return new_id(); })) return false;
         check_and_infer(subgraph);
+        if (hooks_that_changed_.find(pass.name) == std::string::npos) {
+          hooks_that_changed_ += concat(hooks_that_changed_.empty() ? "" : " or ", pass.name);
+        }
         return true;
       };
       changed = with_context(rewrite, "the pass ", pass.name, " of ", offer.backend) || changed;
@@ -123,6 +143,7 @@ class StageRunner {
     for (Partition& region : regions) {
       std::ranges::move(region.subgraph.ops, std::back_inserter(whole_.ops));
     }
+    credit_removals(std::exchange(hooks_that_changed_, ""));
   }
 
   void note_ids() {
@@ -142,6 +163,9 @@ class StageRunner {
 
   Subgraph& whole_;
   Offers offers_;
+  Removals* removals_;
+  std::vector<uint64_t> given_ids_;  // of the ops that are left
+  std::string hooks_that_changed_;
   bool changed_ = false;
   bool hooked_ = false;
   std::unordered_set<uint64_t> taken_ids_;
@@ -150,8 +174,8 @@ class StageRunner {
 
 }  // namespace
 
-bool optimize_ops(Subgraph& whole, Offers offers) {
-  const bool changed = StageRunner(whole, offers).run();
+bool optimize_ops(Subgraph& whole, Offers offers, Removals* removals) {
+  const bool changed = StageRunner(whole, offers, removals).run();
   whole.pipeline.ops_are_optimized = true;
   return changed;
 }
@@ -171,10 +195,19 @@ std::vector<Partition> optimize_and_partition(const Graph& graph,
     if (input.property != Property::variable || !constants.contains(input.id)) continue;
     input.property = Property::constant;
   }
+  Removals removals;
   std::vector<Partition> partitions =
-      optimize_ops(whole, offers) ? partition(to_graph(whole), offers, policy, nesting_limit)
-                                  : partition(graph, offers, policy, nesting_limit);
-  for (Partition& part : partitions) part.subgraph.pipeline.ops_are_optimized = true;
+      optimize_ops(whole, offers, &removals)
+          ? partition(to_graph(whole), offers, policy, nesting_limit)
+          : partition(graph, offers, policy, nesting_limit);
+  const auto removed = std::make_shared<std::vector<RemovedOp>>();
+  for (const auto& [id, pass] : removals) {
+    removed->push_back({graph.described_op(*graph.find_op(id)), pass});
+  }
+  for (Partition& part : partitions) {
+    part.subgraph.pipeline.ops_are_optimized = true;
+    part.removed_ops = removed;
+  }
   if (policy != Policy::debug && whole.pipeline.allows(kFoldConstants)) {
     move_constant_ops_to_readers(whole, partitions);
   }

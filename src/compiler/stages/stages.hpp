@@ -1,6 +1,7 @@
 // The stages that work on ops. The last stage works on a program, and is in compiler/pipeline.hpp.
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,10 +11,12 @@
 namespace kerf::impl {
 
 using Offers = std::span<const Offer* const>;
+// By the id of each op that is gone: the name of the pass that did it.
+using Removals = std::map<uint64_t, std::string>;
 
 // Takes `whole` through them, with Kerf's passes and then the back ends' at each. Its ports stay.
-// Says whether its ops changed.
-bool optimize_ops(Subgraph& whole, Offers offers);
+// Says whether its ops changed. `removals` may be null.
+bool optimize_ops(Subgraph& whole, Offers offers, Removals* removals = nullptr);
 
 // The last stage, for a back end from outside: it is given ops and not a program.
 void run_last_op_passes(Subgraph& partition, const Offer& offer);

@@ -1,0 +1,23 @@
+// What the passes decided in a compile. Ops are named by their position in the subgraph.
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "compiler/compile.hpp"
+#include "compiler/passes/fusion_log.hpp"
+#include "compiler/stages/stages.hpp"
+
+namespace kerf::impl {
+
+struct FusionReport {
+  Removals removals;
+  std::set<int32_t> constant_ops;  // that have work which runs once
+  std::vector<UnfusedPair> unfused;
+};
+
+// Runs the passes again, which gives the same program, and listens to them. So a compile records
+// nothing. `subgraph` is the one that was compiled.
+FusionReport report_fusion(Subgraph subgraph, const Compiled& compiled);
+
+}  // namespace kerf::impl
