@@ -5,7 +5,7 @@
 # - OpenMP keeps its name, so that the process has one: the framework's, if that is loaded first.
 # - libstdc++ is the system's, since a process holds only the first that it loads. conda's libraries
 #   ask for a later one, so they get cxx_runtime.c in its place.
-cmake_path(GET Python_EXECUTABLE PARENT_PATH python_programs)
+get_filename_component(python_programs "${Python_EXECUTABLE}" DIRECTORY)
 find_program(KERF_PATCHELF patchelf HINTS ${python_programs} REQUIRED)
 set(kerf_private_folder ${PROJECT_BINARY_DIR}/private)
 set(kerf_private_renames "")
