@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import kerf
 from torch.fx import Node
+
+import kerf
 
 from .builder import Builder
 from .sizes import Dim, Unsupported

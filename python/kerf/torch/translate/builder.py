@@ -9,11 +9,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import kerf
 import sympy
 import torch
 from torch.fx import Node
 from torch.utils._sympy import functions
+
+import kerf
 
 from .sizes import Dim, Sizes, Unsupported, plain
 from .values import DATA_TYPES, Body, Draft, Number, Operand, Value, broadcast_dims

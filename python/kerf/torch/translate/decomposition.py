@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch._decomp import decomposition_table
+from torch._ops import OpOverload
 from torch.utils._pytree import tree_leaves
 
 from .values import DATA_TYPES
@@ -19,7 +20,7 @@ _NAMES = """
     _prelu_kernel _prelu_kernel_backward _reshape_alias _unsafe_masked_index
     _unsafe_masked_index_put_accumulate _upsample_nearest_exact1d _upsample_nearest_exact2d
     _upsample_nearest_exact3d _weight_norm_interface addr affine_grid_generator alias_copy aminmax
-    batch_norm_backward binary_cross_entropy binary_cross_entropy_backward
+    batch_norm_backward binary_cross_entropy_backward
     binary_cross_entropy_with_logits block_diag celu channel_shuffle col2im count_nonzero
     cudnn_batch_norm cudnn_batch_norm_backward deg2rad diag_embed diagonal_backward diagonal_copy
     elu_backward expand_copy eye frac glu glu_backward grid_sampler_2d hardshrink
@@ -59,7 +60,7 @@ def _table() -> dict[Any, Callable[..., Any]]:
     return {
         op: _where_kerf_has_the_types(decomposition)
         for op, decomposition in decomposition_table.items()
-        if getattr(op, "overloadpacket", op) in packets and not op._schema.is_mutable
+        if isinstance(op, OpOverload) and op.overloadpacket in packets and not op._schema.is_mutable
     }
 
 

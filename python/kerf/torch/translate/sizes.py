@@ -4,10 +4,11 @@ import functools
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
-import kerf
 import sympy
 import torch
 from torch.utils._sympy import functions
+
+import kerf
 
 Dim: TypeAlias = int | sympy.Expr
 """Comparing two of these with == adds no guard, and is true only if they are always equal."""

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 
-import kerf
 import sympy
 from torch.fx import Node
+
+import kerf
 
 
 @dataclass(frozen=True)

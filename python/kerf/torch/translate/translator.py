@@ -126,6 +126,9 @@ class _Walk:
                 if source in self._tokens and not isinstance(self.values[node], Value):
                     self._tokens[node] = self._tokens[source]
                 return True
+        # Tracing has checked this, and the guards keep it true.
+        if node.target is torch.ops.aten._assert_tensor_metadata.default:
+            return True
         example = node.meta.get("val")
         if _is_number(example) and not effects.has_effect(node):
             self.values[node] = self._described(example)

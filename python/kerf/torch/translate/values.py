@@ -7,10 +7,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import kerf
 import sympy
 import torch
 from torch.fx import Node
+
+import kerf
 
 from .sizes import Dim, Unsupported, plain
 
@@ -91,6 +92,17 @@ class Value:
         while draft and draft.kind == "Reorder":
             draft = draft.inputs[0].producer
         return draft if draft and draft.kind in kinds else None
+
+    def number(self) -> Any:
+        """The value of every element, if a Fill gives them. Otherwise None."""
+        fill = self.unexpanded().made_by("Fill")
+        return fill.attrs.get("value", fill.attrs.get("integer_value")) if fill else None
+
+    def counts_from_zero(self) -> bool:
+        """Whether its elements are 0, 1, ... in row-major order."""
+        reshape = self.made_by("StaticReshape")
+        iota = (reshape.inputs[0] if reshape else self).made_by("Iota")
+        return iota is not None and (iota.attrs["start"], iota.attrs["step"]) == (0, 1)
 
     def axis(self, axis: int) -> int:
         return axis % max(self.rank, 1)

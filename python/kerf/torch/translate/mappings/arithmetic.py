@@ -10,6 +10,9 @@ from ..builder import Builder
 from ..sizes import Unsupported
 from ..values import Number, Operand, Value, computing_type
 from .registry import maps
+from .spelled_gelu import as_gelu
+
+Real = int | float
 
 
 def _tier_and_type(operand: Operand) -> tuple[int, torch.dtype]:
@@ -52,9 +55,9 @@ def scaled(x: Value, factor: Number) -> Value:
 
 
 def _binary(b: Builder, kind: str, x: Operand, y: Operand, **attrs: Any) -> Value:
-    if isinstance(x, Value) and isinstance(y, Value) and x.is_floating:
-        if x.dtype == y.dtype == b.out.dtype:
-            return x.binary(kind, y, **attrs)
+    alike = all(isinstance(it, Value) and it.dtype == b.out.dtype for it in (x, y))
+    if alike and b.out.is_floating:
+        return b.tensor(x, b.out.dtype).binary(kind, y, **attrs)
     left, right = promoted(b, x, y)
     return left.binary(kind, right, **attrs)
 
@@ -85,7 +88,7 @@ def subtract_from(b: Builder, x: Operand, y: Operand, alpha: Number) -> Value:
 
 @maps("mul.Tensor mul.Scalar")
 def multiply(b: Builder, x: Operand, y: Operand) -> Value:
-    return _binary(b, "Multiply", x, y)
+    return as_gelu(_binary(b, "Multiply", x, y))
 
 
 def _check_divisor(b: Builder, y: Operand) -> None:
@@ -122,7 +125,7 @@ maps("fmod.Tensor fmod.Scalar")(functools.partial(_remainder, "trunc"))
 
 def power(x: Value, exponent: Operand) -> Value:
     """With PyTorch's short cuts, which are faster than C's pow and differ at -0 and -inf."""
-    if isinstance(exponent, int | float):
+    if isinstance(exponent, Real):
         if exponent in (1, 2, 3):
             return functools.reduce(Value.__mul__, [x] * int(exponent))
         if x.is_floating and exponent in (-1, -2):
@@ -150,9 +153,8 @@ def minimum(b: Builder, x: Operand, y: Operand) -> Value:
 
 @maps("clamp clamp.Tensor hardtanh")
 def clamp(b: Builder, x: Value, low: Operand | None, high: Operand | None) -> Value:
-    if x.is_floating and isinstance(low, int | float) and isinstance(high, int | float):
-        if low <= high:
-            return x.apply("Clamp", min=float(low), max=float(high))
+    if x.is_floating and isinstance(low, Real) and isinstance(high, Real) and low <= high:
+        return x.apply("Clamp", min=float(low), max=float(high))
     (result,) = promoted(b, x)
     for kind, bound in (("Maximum", low), ("Minimum", high)):
         if bound is not None:
@@ -173,6 +175,9 @@ def add_quotient(b: Builder, x: Value, y: Value, z: Value, factor: Number) -> Va
 
 
 def _compare(kind: str, b: Builder, x: Value, y: Operand) -> Value:
+    # Masks spell "every query" so, and without it they need no axis for the queries.
+    if kind == "GreaterEqual" and y == 0 and x.counts_from_zero():
+        return b.full(x.dims, True, torch.bool)
     dtype = common_type(x, y)
     return x.to(dtype).compare(kind, b.tensor(y, dtype))
 
@@ -189,7 +194,11 @@ for _name, _kind in {
 
 
 def _logical(kind: str, b: Builder, x: Value, y: Operand) -> Value:
-    return x.to(torch.bool).binary(kind, y)
+    left, right = x.to(torch.bool), b.tensor(y, torch.bool)
+    for one, other in ((left, right), (right, left)):
+        if one.number() == (kind == "LogicalAnd"):
+            return other.expand(b.out.dims)
+    return left.binary(kind, right)
 
 
 def _bitwise(kind: str, b: Builder, x: Value, y: Operand) -> Value:

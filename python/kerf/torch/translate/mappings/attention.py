@@ -13,6 +13,18 @@ from .products import matmul
 from .registry import maps
 
 
+def _unrepeated(x: Value) -> Value:
+    """Models copy each head of keys and values for the queries that share it. Kerf needs no copy."""
+    joined = x.made_by("StaticReshape")
+    if joined is None or x.rank != 4:
+        return x
+    single, repeated = joined.inputs[0].unexpanded(), joined.inputs[0]
+    if repeated.rank != 5 or single.dims != repeated.dims_with(2, 1):
+        return x
+    dims = x.dims_with(1, repeated.dims[1])
+    return single.reshape(dims) if dims == repeated.dims_with(2) else x
+
+
 class _Attention:
     """The forms name their arguments alike, but order them differently."""
 
@@ -34,7 +46,10 @@ class _Attention:
 
     def whole(self) -> Value:
         attrs = {} if self.scale is None else {"scale": self.scale}
-        inputs = [self.query, self.key, self.value, *filter(None, [self.mask])]
+        key, value = _unrepeated(self.key), _unrepeated(self.value)
+        if key.dims[:-2] != value.dims[:-2]:
+            key, value = self.key, self.value
+        inputs = [self.query, key, value, *filter(None, [self.mask])]
         dims = [*self.query.dims[:-1], self.value.dims[-1]]
         kind = "ScaledDotProductAttention"
         return self.b.op(kind, inputs, dims, self.query.dtype, causal=self.causal, **attrs)

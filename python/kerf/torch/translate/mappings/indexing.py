@@ -30,24 +30,17 @@ def _in_range(
     return index
 
 
-def _counting(index: Value) -> Value | None:
-    """The Iota of 0, 1, ... that this is a reshape of."""
-    if reshape := index.made_by("StaticReshape"):
-        index = reshape.inputs[0]
-    iota = index.made_by("Iota")
-    return iota.outputs[0] if iota and (iota.attrs["start"], iota.attrs["step"]) == (0, 1) else None
-
-
 def _counts_within(index: Value, dim: Dim) -> bool:
-    counting = _counting(index)
-    if counting is None:
+    if not index.counts_from_zero():
         return False
-    spare = dim - counting.count
+    spare = dim - index.count
     return spare >= 0 if isinstance(spare, int) else bool(spare.is_nonnegative)
 
 
 @maps("embedding")
 def embedding(b: Builder, table: Value, index: Value, *_: Any) -> Value:
+    if _counts_within(index, table.dims[0]):
+        return table.narrow(0, 0, index.count).reshape(table.dims_with(0, *index.dims))
     return table.gather(0, _in_range(b, index, table.dims[0]))
 
 
@@ -247,7 +240,7 @@ def embedding_bag(
     padding: int,
 ) -> list[Value]:
     if b.wanted != {0}:
-        raise Unsupported("its backward pass needs results that only PyTorch's kernel gives")
+        raise Unsupported("only PyTorch's kernel gives the results that a backward pass needs")
     if mode not in (0, 1):
         raise Unsupported("Kerf's scatters can only add")
     count, bags = index.count, b.out.dims[0]

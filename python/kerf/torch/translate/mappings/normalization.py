@@ -34,6 +34,10 @@ def _weight_and_bias(
     return [weight or b.full(dims, 1, torch.float32), bias or b.full(dims, 0, torch.float32)]
 
 
+def _is_one_op(b: Builder, epsilon: float) -> bool:
+    return b.wanted == {0} and epsilon >= 0
+
+
 def _whole(
     kind: str, x: Value, dims: Iterable[Dim], weight: Value | None, bias: Value | None, **attrs: Any
 ) -> list[Value]:
@@ -46,7 +50,7 @@ def layer_norm(
     b: Builder, x: Value, dims: list[Dim], weight: Value | None, bias: Value | None, epsilon: float
 ) -> list[Value]:
     first = x.rank - len(dims)
-    if b.wanted == {0}:
+    if _is_one_op(b, epsilon):
         return _whole("LayerNorm", x, dims, weight, bias, begin_norm_axis=first, epsilon=epsilon)
     y, mean, scale = _standardised(x, range(first, x.rank), epsilon)
     return [_affine(y, weight, bias), mean, scale]
@@ -81,7 +85,7 @@ def rms_norm(
 ) -> list[Value]:
     first = x.rank - len(dims)
     epsilon = torch.finfo(torch.float32).eps if epsilon is None else epsilon
-    if b.wanted == {0}:
+    if _is_one_op(b, epsilon):
         weights = [weight] if weight else []
         return [x.apply("RMSNorm", *weights, begin_norm_axis=first, epsilon=epsilon)]
     x = x.widened()
@@ -101,7 +105,7 @@ def group_norm(
     groups: int,
     epsilon: float,
 ) -> list[Value]:
-    if b.wanted == {0} and x.rank > 2:
+    if _is_one_op(b, epsilon) and x.rank > 2:
         attrs = {"groups": static([groups], "groups")[0], "data_format": "NCX", "epsilon": epsilon}
         return _whole("GroupNorm", x, [channels], weight, bias, **attrs)
     grouped = x.reshape([batch, groups, floor_div(channels, groups), math.prod(x.dims[2:])])

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -53,18 +54,20 @@ class _Window:
         b = x.builder
         if not self.ceil:
             return b.op(kind, [x], self.dims, x.dtype, **self.attrs(), **attrs)
-        # PyTorch drops a last window that starts in the padding, and Kerf does not.
-        counts = [
+        attrs |= self.attrs() | {"rounding_type": "ceil"}
+        y = b.op(kind, [x], [*self.dims[:2], *self.most_counts()], x.dtype, **attrs)
+        for axis, count in enumerate(self.counts, 2):
+            y = y.narrow(axis, 0, count)
+        return y
+
+    def most_counts(self) -> list[Dim]:
+        """When rounding up, PyTorch drops a last window that starts in the padding. Kerf does not."""
+        return [
             ceil_div(size + 2 * pad - extent, stride) + 1
             for size, pad, extent, stride in zip(
                 self.sizes, self.pads, self.extents, self.strides, strict=True
             )
         ]
-        attrs |= self.attrs() | {"rounding_type": "ceil"}
-        y = b.op(kind, [x], [*self.dims[:2], *counts], x.dtype, **attrs)
-        for axis, count in enumerate(self.counts, 2):
-            y = y.narrow(axis, 0, count)
-        return y
 
     def overhang(self) -> list[Dim]:
         """How far the last window reaches beyond the input."""
@@ -172,9 +175,16 @@ def _average_pool_backward(
     attrs = window.attrs() | {"src_shape": x.dims, "exclude_pad": not count_padding}
     if ceil or divisor is not None:
         # Kerf then divides by the kernel's size.
-        attrs |= {"pads_end": window.overhang(), "exclude_pad": False}
+        attrs["exclude_pad"] = False
         divisors = window.divisors(b, count_padding) if divisor is None else divisor
         gradient = gradient.widened() * math.prod(window.kernel) / divisors
+    if ceil:
+        # Rounding up is rounding down with more padding.
+        attrs["pads_end"] = [
+            pad + it - 1 for pad, it in zip(window.pads, window.strides, strict=True)
+        ]
+        dropped = [most - it for most, it in zip(window.most_counts(), window.counts, strict=True)]
+        gradient = gradient.pad([0] * spatial, dropped)
     return b.op("AvgPoolBackward", [gradient], x.dims, gradient.dtype, **attrs)
 
 
@@ -189,10 +199,9 @@ def _adaptive_windows(b: Builder, size: Dim, count: Dim) -> tuple[Value, Value]:
 def _adaptive_average_pool(spatial: int, b: Builder, x: Value, *_: Any) -> Value:
     _require_floating(x)
     pairs = list(zip(x.dims[-spatial:], b.out.dims[-spatial:], strict=True))
-    if all(isinstance(it, int) and it for pair in pairs for it in pair):
-        if all(size % count == 0 for size, count in pairs):
-            kernel = [floor_div(size, count) for size, count in pairs]
-            return _average_pool(spatial, b, x, kernel, kernel, [0], False, True, None)
+    if all(isinstance(size + count, int) and size % count == 0 for size, count in pairs):
+        kernel = [floor_div(size, count) for size, count in pairs]
+        return _average_pool(spatial, b, x, kernel, kernel, [0], False, True, None)
     x = x.widened()
     for axis, (size, count) in enumerate(pairs, x.rank - spatial):
         positions, lengths = _adaptive_windows(b, size, count)
@@ -212,13 +221,13 @@ def _adaptive_average_pool_backward(spatial: int, b: Builder, gradient: Value, x
     return gradient
 
 
-for _spatial in (2, 3):
-    for _name, _mapping in {
-        "max_pool{}d_with_indices": _max_pool,
-        "max_pool{}d_with_indices_backward": _max_pool_backward,
-        "avg_pool{}d": _average_pool,
-        "avg_pool{}d_backward": _average_pool_backward,
-        "_adaptive_avg_pool{}d": _adaptive_average_pool,
-        "_adaptive_avg_pool{}d_backward": _adaptive_average_pool_backward,
-    }.items():
-        maps(_name.format(_spatial))(functools.partial(_mapping, _spatial))
+_POOLS: dict[str, Callable[..., Any]] = {
+    "max_pool{}d_with_indices": _max_pool,
+    "max_pool{}d_with_indices_backward": _max_pool_backward,
+    "avg_pool{}d": _average_pool,
+    "avg_pool{}d_backward": _average_pool_backward,
+    "_adaptive_avg_pool{}d": _adaptive_average_pool,
+    "_adaptive_avg_pool{}d_backward": _adaptive_average_pool_backward,
+}
+for (_name, _mapping), _spatial in itertools.product(_POOLS.items(), (2, 3)):
+    maps(_name.format(_spatial))(functools.partial(_mapping, _spatial))
