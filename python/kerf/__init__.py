@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 # In a checkout, the compiled half of the package is in the build folder.
 __path__ = pkgutil.extend_path(__path__, __name__)
@@ -21,7 +22,9 @@ from kerf._enums import (
     Cache,
     Conflict,
     DataType,
+    Decision,
     EngineKind,
+    Fate,
     KernelKind,
     Layout,
     MathMode,
@@ -29,6 +32,8 @@ from kerf._enums import (
     OpenMode,
     Policy,
     Property,
+    Rule,
+    Runner,
     Stage,
 )
 from kerf._errors import (
@@ -47,6 +52,7 @@ from kerf._errors import (
     UnsupportedError,
 )
 from kerf._executable import Executable
+from kerf._explanation import ExplainedCopy, ExplainedOp, ExplainedPartition, Explanation, Reason
 from kerf._graph import Graph
 from kerf._kernels import Kernel, KernelCall, Subgraph
 from kerf._logical import MAX_RANK, LogicalTensor
@@ -72,6 +78,7 @@ __all__ = [
     "CompiledPartition",
     "Conflict",
     "DataType",
+    "Decision",
     "DeviceInfo",
     "Dim",
     "Engine",
@@ -79,6 +86,11 @@ __all__ = [
     "Error",
     "Event",
     "Executable",
+    "ExplainedCopy",
+    "ExplainedOp",
+    "ExplainedPartition",
+    "Explanation",
+    "Fate",
     "FileError",
     "Graph",
     "InternalError",
@@ -111,8 +123,11 @@ __all__ = [
     "Profile",
     "ProfileRecord",
     "Property",
+    "Reason",
     "Rewrite",
+    "Rule",
     "RunError",
+    "Runner",
     "SavedModel",
     "Size",
     "Stage",
@@ -131,8 +146,12 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
-    """Imports `kerf.torch`, and with it PyTorch, when it is first used."""
-    if name == "torch":
-        return importlib.import_module("kerf.torch")
-    raise AttributeError(f"module 'kerf' has no attribute {name!r}")
+if TYPE_CHECKING:
+    from kerf import torch as torch
+else:
+
+    def __getattr__(name: str) -> ModuleType:
+        """Imports `kerf.torch`, and with it PyTorch, when it is first used."""
+        if name == "torch":
+            return importlib.import_module("kerf.torch")
+        raise AttributeError(f"module 'kerf' has no attribute {name!r}")

@@ -8,10 +8,10 @@ from kerf._errors import InvalidArgumentError
 
 class _Named(enum.IntEnum):
     def __str__(self) -> str:
-        return self.name
+        return self.name.rstrip("_")
 
     def __format__(self, specification: str) -> str:
-        return format(self.name, specification)
+        return format(str(self), specification)
 
 
 def member(kind: type[_Named], value: int | str) -> int:
@@ -112,3 +112,55 @@ class OpenMode(_Named):
     default = 0
     copy = 1
     in_place = 2
+
+
+class Runner(_Named):
+    backend = 0
+    caller = 1
+    control = 2
+
+
+class Fate(_Named):
+    not_compiled = 0
+    in_step = 1
+    runs_once = 2
+    no_work = 3
+    removed = 4
+
+
+class Decision(_Named):
+    not_taken = 0
+    cut = 1
+    not_fused = 2
+    removed = 3
+
+
+class Rule(_Named):
+    declined = 0
+    wildcard = 1
+    control_flow = 2
+    nesting_limit = 3
+    pinned = 4
+    too_small = 5
+    compile_failed = 6
+    other_place = 7
+    policy = 8
+    switched_off = 9
+    cycle = 10
+    read_elsewhere = 11
+    guard = 12
+    no_pattern = 13
+    taken = 14
+    size_limit = 15
+    operand = 16
+    no_epilogue = 17
+    reduction = 18
+    layout = 19
+    cost = 20
+    pass_ = 21
+
+
+class ExplanationFormat(_Named):
+    text = 0
+    json = 1
+    dot = 2

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from kerf import _native
 from kerf._engine import Engine, Stream
+from kerf._explanation import Explanation
 from kerf._logical import LogicalTensor, id_of, raw_list, wrap_list
 from kerf._placement import Locations
 from kerf._records import StateInfo, StepInfo, states_from, step_from
@@ -49,6 +50,9 @@ class Plan:
 
     def port(self, tensor: LogicalTensor | int) -> LogicalTensor:
         return LogicalTensor._wrap(_native.plan_get_logical_tensor(self._handle, id_of(tensor)))
+
+    def explain(self) -> Explanation:
+        return Explanation(_native.explanation_create_from_plan(self._handle))
 
     @property
     def steps(self) -> list[StepInfo]:

@@ -34,6 +34,8 @@ class Ports:
             earlier = self._constants.get(tensor_id)
             if earlier and earlier[0] != address:
                 _native.constant_cache_invalidate(earlier[0], earlier[1])
+                # Another thread's run may have read a freed array here after it was forgotten.
+                _native.constant_cache_invalidate(address, nbytes)
             self._constants[tensor_id] = (address, nbytes, memory)
 
     def prepare(

@@ -230,6 +230,7 @@ void bind_arrays(nb::module_& module);
 void bind_backends(nb::module_& module);
 void bind_engines(nb::module_& module);
 void bind_executables(nb::module_& module);
+void bind_explanations(nb::module_& module);
 void bind_graphs(nb::module_& module);
 
 }  // namespace kerf::python

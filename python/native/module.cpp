@@ -213,4 +213,5 @@ NB_MODULE(_native, module) {
   bind_graphs(module);
   bind_executables(module);
   bind_backends(module);
+  bind_explanations(module);
 }

@@ -1,6 +1,7 @@
 """Graphs, partitions, executables and saved models."""
 
 import ctypes
+import json
 import pickle
 import re
 import runpy
@@ -20,11 +21,12 @@ HEADERS = "".join(path.read_text() for path in sorted((ROOT / "include/kerf").rg
 def test_every_function_of_the_c_api_is_bound():
     sources = "".join(path.read_text() for path in (ROOT / "python/native").iterdir())
     declared = set(re.findall(r"KERF_API [^(]*\b(kerf_\w+)\(", HEADERS))
-    library = ctypes.CDLL("libkerf.so.0")
-    declared = {name for name in declared if hasattr(library, name)}
     done_another_way = {
+        "kerf_backend_entry",
+        "kerf_decision_name",
         "kerf_op_find_attr",
         "kerf_op_set_attr",
+        "kerf_rule_name",
         "kerf_stream_create",
     }
     assert declared - set(re.findall(r"\w+", sources)) == done_another_way
@@ -212,6 +214,21 @@ def test_passes_are_listed_switched_off_and_dumped(cpu, layer, tmp_path):
     layer.graph.set_dump_folder(tmp_path)
     layer.compile(cpu)
     assert list(tmp_path.iterdir())
+
+
+def test_an_explanation_tells_what_runs_where_and_why(cpu, layer):
+    g = layer.graph
+    g.add_op(kerf.Op(101, "Wildcard", [layer.y], [kerf.LogicalTensor(100, "f32", [1])], name="é"))
+    plan = layer.compile(run_op=print).plan([layer.x.with_dims([5, 3])])
+    whole, parts = plan.explain(), kerf.Explanation.from_partitions(g.partition(cpu))
+    for report in (whole, parts):
+        assert [part.runner.name for part in report.partitions] == ["backend", "caller"]
+        assert [(op.name, op.partition) for op in report.ops] == [("dense", 0), ("", 0), ("é", 1)]
+        assert (101, kerf.Rule.wildcard) in [(why.op_id, why.rule) for why in report.reasons]
+        assert "é" in str(report) and report.to_dot().startswith("digraph")
+        assert len(json.loads(report.to_json())["partitions"]) == 2
+    assert whole.partitions[0].steps == plan.steps[:-1]
+    assert (whole.ops[0].fate, parts.ops[0].fate) == (kerf.Fate.in_step, kerf.Fate.not_compiled)
 
 
 def test_an_allocator_gets_back_all_that_it_gave(layer, normal):

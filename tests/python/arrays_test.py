@@ -76,6 +76,21 @@ def test_an_array_that_does_not_fit_is_refused(layer, error, words, x):
         model(x)
 
 
+def test_an_exact_executable_refuses_other_strides(cpu, normal):
+    g = kerf.Graph()
+    x = g.input("f32", [3, 3])
+    y = g.add("Abs", [x])
+    model, compiled = kerf.Executable(g), g.partition(cpu)[0].compile(cpu)
+    dense, transposed = normal(3, 3), normal(3, 3).T
+    with pytest.raises(kerf.InvalidShapeError, match="strides"):
+        model(transposed)
+    for run in (model.run, compiled.execute):
+        with pytest.raises(kerf.InvalidShapeError, match="strides"):
+            run(cpu.stream(), {x: dense}, {y: transposed})
+    kerf.Executable(g, generalised=True).run(cpu.stream(), {x: dense}, {y: transposed})
+    assert (transposed == abs(dense)).all()
+
+
 def test_read_only_memory_stays_so(cpu, layer, normal):
     x, y = normal(2, 3), np.zeros((2, 4), "f")
     x.flags.writeable = y.flags.writeable = False

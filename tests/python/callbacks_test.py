@@ -168,6 +168,7 @@ def test_a_custom_op_has_a_shape_rule_attributes_and_a_kernel():
 def test_a_back_end_is_loaded_and_attached(cpu, layer, normal):
     if "KERF_EXAMPLE_BACKEND" not in os.environ:
         pytest.skip("KERF_EXAMPLE_BACKEND does not name the example's library")
+    cpu.stream()  # which is older than the back end
     cpu.attach(kerf.Backend.load(os.environ["KERF_EXAMPLE_BACKEND"]))
     model, x = layer.compile(cpu), normal(5, 3)
     assert [stage.backend for stage in model.stages] == ["example"]

@@ -51,6 +51,17 @@ def test_a_host_array_is_refused_on_a_gpu(gpu, layer, normal):
         layer.compile(gpu)(normal(5, 3))
 
 
+def test_a_kernel_in_python_gets_device_memory_and_the_native_stream(gpu, normal):
+    def run(call):
+        stream = kerf.Stream(call.outputs[0].engine, call.native_stream)
+        stream.copy(call.outputs[0], call.inputs[0])
+
+    kerf.register_op("test.Copy", lambda op: op.inputs, run, engine_kinds=["cuda"])
+    g, x = kerf.Graph(), normal(4)
+    g.add("test.Copy", [g.input("f32", [4])])
+    assert (to_host(kerf.Executable(g, gpu)(to_device(x, gpu))) == x).all()
+
+
 def kinds_of(model, layer):
     plan = model.plan([layer.x.with_dims([5, 3])])
     steps = zip(plan.steps, plan.step_engines, strict=True)
@@ -70,6 +81,11 @@ def test_the_minimum_size_and_pins_choose_the_engine(gpu, cpu, layer, normal):
     y = np.empty((5, 4), "f")
     pinned.run(cpu.stream(), {layer.x: to_device(x, gpu)}, {layer.y: y})
     layer.check(y, x)
+
+    copies = pinned.plan([layer.x.with_dims([5, 3])]).explain().copies
+    assert (layer.product.id, 80, kerf.EngineKind.cuda) in [
+        (copy.tensor_id, copy.nbytes, copy.to_kind) for copy in copies
+    ]
 
     saved = pinned.to_bytes()
     assert "cpu" in kinds_of(kerf.Executable.load(saved, [gpu, cpu]), layer)
