@@ -78,6 +78,11 @@ TEST_F(Failures, TheNextEngineTakesWhatOneFailsToCompile) {
   const kerf::executable model = make({cuda, intel, cpu});
   EXPECT_EQ(engine_of(model.plan(), g.producer(hidden)), 2U);
   EXPECT_EQ(engine_of(model.plan(), g.producer(y)), 0U);
+  const std::string report = told(model.plan(), g.producer(hidden), kerf::rule::compile_failed);
+  for (const char* words :
+       {"cuda:0", "an injected failure", "level_zero:0", kerf::test_driver::kInjectedBuildLog}) {
+    EXPECT_PRED2(has, report, words);
+  }
   run(model);
 }
 

@@ -92,6 +92,14 @@ class Engines : public Api {
     }
     return SIZE_MAX;
   }
+  // What the explanation says of each back end that this rule kept from the op.
+  static std::string told(const kerf::plan& plan, uint64_t op_id, kerf::rule rule) {
+    std::string text;
+    for (const kerf::reason& reason : kerf::explanation(plan).reasons()) {
+      if (reason.op_id == op_id && reason.rule == rule) text += reason.text + "\n";
+    }
+    return text;
+  }
   static size_t copy_count(const kerf::plan& plan) {
     return std::ranges::count_if(plan.steps(), [](const kerf::step_info& step) {
       return step.kernel.starts_with("copy of tensor");
@@ -105,6 +113,10 @@ class Engines : public Api {
  private:
   Counts before_ = settled_counts();
 };
+
+inline bool has(const std::string& text, const std::string& words) {
+  return text.find(words) != std::string::npos;
+}
 
 inline float add_ten(float x) { return x + 10; }
 

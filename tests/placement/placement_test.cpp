@@ -118,6 +118,10 @@ TEST_F(FiveRunners, EachDoesItsPartWithTheStreamAndThePortsOnAnyEngine) {
   EXPECT_TRUE(kernels[0].starts_with("example:dense_relu")) << kernels[0];
   EXPECT_EQ(kernels[2], "callback");
   EXPECT_EQ(copy_count(plan), 4U);
+  EXPECT_PRED2(has, told(plan, g.producer(squared), kerf::rule::pinned), "pinned to level_zero:0");
+  std::vector<uint64_t> copied;
+  for (const auto& copy : kerf::explanation(plan).copies()) copied.push_back(copy.tensor_id);
+  EXPECT_EQ(copied, (std::vector{first.id(), w.id(), second.id(), shifted.id(), squared.id()}));
 
   const kerf::plan empty = model.plan({{x.with_dims({0, kWidth})}});
   EXPECT_EQ(copy_count(empty), 0U);
@@ -218,6 +222,9 @@ TEST_F(Engines, ACrumbBetweenCallbacksStaysWithThem) {
                                  {.callbacks = applying(add_ten, engines),
                                   .placement = {.callback_engine = engines[place]}});
     EXPECT_EQ(engine_of(model.plan(), g.producer(crumb)), place);
+    EXPECT_EQ(
+        has(told(model.plan(), g.producer(crumb), kerf::rule::too_small), "minimum of 5000000"),
+        place == 1);
     const tensor output = tensor::allocate(y, cuda);
     model.run(stream, {filled(x, cuda, {1})}, {output});
     EXPECT_TRUE(same(read(output, cuda), {131}));
@@ -363,6 +370,7 @@ TEST_F(Engines, APinOnALoopHoldsForItsGraphs) {
   EXPECT_EQ(engine_of(model.plan(), less), 1U);
   EXPECT_EQ(engine_of(model.plan(), square), 1U);
   EXPECT_EQ(engine_of(model.plan(), add), 0U);
+  EXPECT_PRED2(has, told(model.plan(), square, kerf::rule::pinned), "pinned to cuda:0");
   model.prewarm(stream);
   const tensor output = tensor::allocate(y, cpu);
   model.run(stream, {filled(x, cpu, {0.25F})}, {output});

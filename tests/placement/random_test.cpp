@@ -40,6 +40,11 @@ TEST_F(Engines, RandomFlowMatchesTheHost) {
     for (const auto& [id, engine] : homes) shapes.locations.push_back({id, engine});
     const kerf::plan plan = model.plan(shapes);
     copies += copy_count(plan);
+    const auto between_engines = [](const kerf::explained_copy& copy) {
+      return copy.from_kind != copy.to_kind || copy.from_device_index != copy.to_device_index;
+    };
+    EXPECT_EQ(std::ranges::count_if(kerf::explanation(plan).copies(), between_engines),
+              copy_count(plan));
     std::vector<tensor> inputs, outputs;
     for (const Tensor& state : flow.states) {
       inputs.push_back(filled(state, homes[state.id()], flow.before.at(state.id())));
