@@ -3,7 +3,15 @@
 import kerf.torch
 import pytest
 import torch
-from torch_support import add_ten, assert_same, check, compiled, ops_in_pytorch, partitions_of
+from torch_support import (
+    add_ten,
+    assert_same,
+    check,
+    compiled,
+    ops_in_pytorch,
+    partitions_of,
+    sharing_of,
+)
 
 pytestmark = pytest.mark.usefixtures("no_grad")
 
@@ -85,17 +93,10 @@ def test_outputs_share_memory_as_in_eager():
         y = x * 2
         return y, y.t(), y[1:], (x + 1)[0].expand(5, 4), x[1], x, y.clone(), y
 
-    def sharing(tensors):
-        places = [each.untyped_storage().data_ptr() for each in tensors]
-        return [
-            (places.index(at), each.storage_offset())
-            for at, each in zip(places, tensors, strict=True)
-        ]
-
     x = torch.randn(3, 4)
     got, expected = compiled(function)(x), function(x)
     assert_same(got, expected)
-    assert sharing([x, *got]) == sharing([x, *expected])
+    assert sharing_of([x, *got]) == sharing_of([x, *expected])
 
 
 def test_pytorch_reads_the_memory_around_a_view():
@@ -242,6 +243,35 @@ def test_while_loop(inner):
     assert "aten.mm.default" in [
         op.op for g in report.graphs for op in g.ops if op.partition is not None
     ]
+
+
+def test_a_nested_region_is_partitioned():
+    @torch.compiler.nested_compile_region
+    def block(layer, x):
+        return layer(x).relu()
+
+    first, second = torch.nn.Linear(4, 4), torch.nn.Linear(4, 4)
+    report = check(lambda x: block(second, block(first, x)), torch.randn(3, 4))
+    assert ops_in_pytorch(report) == ["invoke_subgraph"] * 2 and report.kerf_op_count
+
+
+@pytest.mark.parametrize("norm_first, activation", [(False, "relu"), (True, "gelu")])
+def test_the_fast_paths_of_transformer_layers(norm_first, activation):
+    layer = torch.nn.TransformerEncoderLayer(
+        8, 2, 16, activation=activation, batch_first=True, norm_first=norm_first
+    ).eval()
+    for weight in layer.parameters():
+        weight.normal_(0, 0.3)
+
+    def function(x, padding, future):
+        return (
+            layer(x, future if norm_first else None, padding),
+            layer.self_attn(x, x, x, padding, average_attn_weights=norm_first),
+            layer.self_attn(x, x, x, need_weights=False),
+        )
+
+    padding, future = torch.arange(5) >= torch.tensor([[5], [3]]), torch.ones(5, 5).triu(1).bool()
+    assert check(function, torch.randn(2, 5, 8), padding, future).share_in_kerf == 1
 
 
 def test_a_device_without_an_engine_stays_in_pytorch():

@@ -64,7 +64,7 @@ def test_explain_tells_what_ran_where_and_why():
     ]
     assert (report.op_count, report.kerf_op_count) == (3, 2)
     assert graph.ops[1].source.startswith(__file__)
-    assert "[4,4]" in graph.partitions[0].explanation
+    assert [(op.kind, op.name) for op in graph.partitions[0].explanation.ops] == [("MatMul", "mm")]
     assert "2 of 3 ATen ops ran in Kerf (66.7%)" in str(report)
     assert f"kerf_test.add_ten.default at {graph.ops[1].source}: Kerf has no such op" in str(report)
 
@@ -151,6 +151,17 @@ def test_a_saved_model_writes_its_arguments(tmp_path):
     kerf.torch.save(Accumulate(), (total, x), tmp_path / "model.kerf")
     assert kerf.Executable.load(tmp_path / "model.kerf")(total, x) == 12
     assert total.tolist() == [3] * 4
+
+
+@pytest.mark.usefixtures("no_grad")
+def test_a_saved_loop_gives_its_results_first(tmp_path):
+    class Doubling(nn.Module):
+        def forward(self, x):
+            start = torch.zeros((), dtype=torch.int64), x
+            return torch.while_loop(lambda i, x: i < 3, lambda i, x: (i + 1, x * 2), start)[1]
+
+    kerf.torch.save(Doubling(), torch.ones(2), tmp_path / "model.kerf")
+    assert kerf.Executable.load(tmp_path / "model.kerf")(torch.ones(2))[0].tolist() == [8, 8]
 
 
 def test_saving_names_what_needs_pytorch(tmp_path):

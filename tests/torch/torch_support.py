@@ -27,6 +27,14 @@ def strides_of(tensor):
     return [stride for stride, size in zip(tensor.stride(), tensor.shape, strict=True) if size > 1]
 
 
+def sharing_of(tensors):
+    """For each, the first that has the same memory, and where it begins in that."""
+    memories = [tensor.untyped_storage().data_ptr() for tensor in tensors]
+    return [
+        (memories.index(at), t.storage_offset()) for at, t in zip(memories, tensors, strict=True)
+    ]
+
+
 def check(function, *arguments, runs=None, **options):
     """Compares one call with eager's, also in what it does to its arguments. Gives the report."""
     theirs = [each.clone() if isinstance(each, torch.Tensor) else each for each in arguments]

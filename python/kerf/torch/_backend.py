@@ -10,6 +10,7 @@ from torch._functorch.aot_autograd import aot_module_simplified
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
+from kerf.torch._fast_paths import FAST_PATHS
 from kerf.torch._options import GivenOptions, Settings
 from kerf.torch._program import Program
 from kerf.torch.translate import decompositions
@@ -47,6 +48,7 @@ def trace(
 
     # The backward graph is compiled and run later, perhaps within a frame that Dynamo watches.
     backward = disable(lambda graph, _: disable(compiler(graph, "backward")))
+    table = decompositions() | FAST_PATHS
     return aot_module_simplified(
         module,
         inputs,
@@ -54,9 +56,7 @@ def trace(
         bw_compiler=backward,
         inference_compiler=compiler_of("inference"),
         partition_fn=min_cut_rematerialization_partition,
-        decompositions={
-            op: rule for op, rule in decompositions().items() if op not in settings.leave
-        },
+        decompositions={op: rule for op, rule in table.items() if op not in settings.leave},
         keep_inference_input_mutations=True,
     )
 

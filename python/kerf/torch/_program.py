@@ -38,6 +38,7 @@ from kerf.torch.translate.effects import viewed, written
 
 _AS_STRIDED = torch.ops.aten.as_strided.default
 _COND = torch.ops.higher_order.cond
+_INVOKE = torch.ops.higher_order.invoke_subgraph
 _WHILE_LOOP = torch.ops.higher_order.while_loop
 
 
@@ -50,6 +51,8 @@ def translate_for(
 ) -> Translation:
     """With Wildcards also for what the options or a tensor's place keep in PyTorch."""
 
+    reads_memory = any("as_strided" in str(node.target) for node in module.graph.nodes)
+
     def leave(node: Node) -> str | None:
         if left and node in left:
             return left[node]
@@ -59,7 +62,7 @@ def translate_for(
             for tensor in tensors_of(each):
                 if tensor.device != device:
                     return f"it has a tensor on {tensor.device}, and the graph is on {device}"
-        if not viewed(node) and not written(node):
+        if reads_memory and not viewed(node) and not written(node):
             for tensor in tensors_of(node):
                 if tensor.layout == torch.strided and str(tensor.storage_offset()) != "0":
                     return "its result begins in the middle of its memory"
@@ -97,6 +100,7 @@ class Program:
         self._regions: list[tuple[Region, Piece]] = []
         self._reasons: dict[Node, str] = {}
         self._in_pytorch: list[Node] = []
+        self._bodies: dict[object, Program] = {}
         device = device_of(module.graph.nodes)
         self._steady = self._find_steady(steady, device)
         try:
@@ -205,9 +209,12 @@ class Program:
 
         It takes the node's arguments without the graphs.
         """
-        if node.target not in (_COND, _WHILE_LOOP) or node.kwargs:
+        if node.target not in (_COND, _INVOKE, _WHILE_LOOP) or node.kwargs:
             return None
         arguments: Any = node.args
+        if node.target is _INVOKE:
+            region = self._nested(arguments[0], "repeated region", arguments[2:])
+            return lambda _, *operands: region(list(operands))
         if node.target is _COND:
             if_true = self._nested(arguments[1], "true branch", arguments[3])
             if_false = self._nested(arguments[2], "false branch", arguments[3])
@@ -233,7 +240,10 @@ class Program:
         body = attribute_of(node)
         inputs = zip(body.graph.find_nodes(op="placeholder"), operands, strict=True)
         steady = [inner for inner, outer in inputs if outer in self._steady]
-        return Program(body, self._settings, f"{self._kind}, {name}", steady).boxed()
+        key = body, tuple(steady)
+        if key not in self._bodies:
+            self._bodies[key] = Program(body, self._settings, f"{self._kind}, {name}", steady)
+        return self._bodies[key].boxed()
 
     def _describe(self, calls: int) -> GraphReport:
         places: dict[Node, tuple[int | None, str]] = {}

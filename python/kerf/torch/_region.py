@@ -268,13 +268,13 @@ class Region:
     def describe(self) -> PartitionReport:
         form, loaded = self._form, self._latest
         if not (form and loaded and loaded.executable and (call := loaded.latest_call)):
-            return PartitionReport((), 0, "")
+            return PartitionReport((), 0, None)
         inputs, outputs = call.run.inputs, call.run.outputs
         locations = self.place.locations([*inputs, *outputs])
         plan = loaded.executable.plan(inputs, outputs, call.symbols, locations)
         engines = dict.fromkeys(plan.step_engines or [self.place.home])
         names = tuple(f"{engine.kind}:{engine.index}" for engine in engines)
-        return PartitionReport(names, len(form.weights), plan.description)
+        return PartitionReport(names, len(form.weights), plan.explain())
 
 
 class _Refused(Exception):

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+import kerf
+
 
 @dataclass(frozen=True)
 class OpReport:
@@ -28,8 +30,8 @@ class PartitionReport:
     """Those that ran its latest call."""
     weight_count: int
     """Of the inputs that count as constants."""
-    explanation: str
-    """The kernels of its latest shapes."""
+    explanation: kerf.Explanation | None
+    """Of its latest shapes, with the nodes' names on the ops. None if it did not run in Kerf."""
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,8 @@ from kerf.torch._region import is_read
 from kerf.torch._weights import is_aligned
 from kerf.torch.translate.effects import written
 
+_LATE_IDS = 2**32
+
 
 def save(
     model: torch.nn.Module,
@@ -76,6 +78,10 @@ def save(
     for node in given:
         if node in ports and not is_read(graph, ports[node]):
             graph.add_op(kerf.Op(graph.new_id(), "End", [ports[node]]))
+    # Outputs that nobody wants, such as a loop's counter, get ids after those of the model's own.
+    for port in translation.unread:
+        last = port.with_id(_LATE_IDS + port.id)
+        graph.add_op(kerf.Op(graph.new_id(), "Reorder", [port], [last]))
     constants = [
         kerf.Tensor(ports[node], place.home, data if is_aligned(data) else data.clone())
         for node, data in weights.items()

@@ -9,7 +9,7 @@ from __future__ import annotations
 import ctypes
 import operator
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import ClassVar, TypeAlias
 
 import numpy as np
@@ -97,8 +97,7 @@ class _Probe:
 class _AlignedCopy:
     """All graphs share one for each weight, so that they also share what Kerf packs from it."""
 
-    _all: ClassVar[weakref.WeakValueDictionary[tuple[int, int], _AlignedCopy]]
-    _all = weakref.WeakValueDictionary()
+    _all: ClassVar[MutableMapping[tuple[int, int], _AlignedCopy]] = weakref.WeakValueDictionary()
     rewrites: ClassVar[int] = 0
 
     def __init__(self, address: int, span: int) -> None:
