@@ -81,7 +81,7 @@ class Trial {
     outcome_.ops = workload_.graph.ops.size();
     outcome_.state = State::kListed;
     if (!problem_.partition_folder.empty()) write_partitions(workload_.graph, problem_);
-    if (problem_.mode == Mode::kList) return;
+    if (problem_.mode == Mode::kList) return explain();
     outcome_.phases.fill = milliseconds_of([&] { workload_.inputs(); });
     compile();
     outcome_.state = State::kInitialized;
@@ -96,13 +96,24 @@ class Trial {
   }
 
  private:
+  void explain() {
+    if (problem_.explanation_path.empty()) return;
+    write_explanation(workload_.graph, kerf_.get(), problem_, out_);
+  }
+
   void compile() {
     Target target = problem_.target;
     if (target.compilation == Compilation::kGeneralised && problem_.rewrite.resizing) {
       Case original = read_case(problem_.path);
       target.resized_places = resize(original, *problem_.rewrite.resizing);
     }
-    kerf_ = compile_with_kerf(workload_.graph, workload_.inputs(), target, &kept_);
+    try {
+      kerf_ = compile_with_kerf(workload_.graph, workload_.inputs(), target, &kept_);
+    } catch (const Failure& failure) {
+      if (failure.state() == State::kUnimplemented) explain();
+      throw;
+    }
+    explain();
     outcome_.partitions = kerf_->partitions;
     outcome_.partition_ms = kerf_->partition_ms;
     outcome_.compile_ms = kerf_->compile_ms;

@@ -3,6 +3,7 @@
 #include <cctype>
 
 #include "case/names.hpp"
+#include "inspect.hpp"
 #include "report/perf_template.hpp"
 #include "rewrite/resize.hpp"
 #include "rewrite/syntax.hpp"
@@ -224,6 +225,9 @@ const std::vector<Flag>& problem_flags() {
        [](Text text, Problem& p) { p.target.stage_folder = text; }},
       {"--dump-partitions", "FOLDER", kReport, 0, "Write each partition as a case of its own",
        [](Text text, Problem& p) { p.partition_folder = text; }},
+      {"--explain", "[FILE]", kReport, 0,
+       "Print what runs where and why, or write it as .txt, .json, .dot, .svg, .png or .pdf",
+       [](Text text, Problem& p) { p.explanation_path = checked_explanation_path(text); }},
       {"--profile", nullptr, kReport, 0, "After timing, show each step's time and rates",
        [](Text text, Problem& p) { p.profiles = parse_bool(text); }},
       {"-v,--verbose", "N", kReport, 0, "Show partitions, steps and errors",

@@ -6,6 +6,7 @@
 #include <iomanip>
 
 #include "case/names.hpp"
+#include "report/graphviz.hpp"
 #include "run/to_kerf.hpp"
 
 namespace benchdnn {
@@ -28,6 +29,11 @@ void write_file(const fs::path& path, const std::string& text) {
   reject("cannot write the file ", path);
 }
 
+std::vector<kerf::partition> partitions_of(const Case& graph, const Target& target) {
+  return to_kerf(graph).partition(engine_of(target), static_cast<kerf::policy>(target.policy),
+                                  target.nesting_limit);
+}
+
 }  // namespace
 
 void print_passes(const Target& target, std::ostream& out) {
@@ -45,13 +51,35 @@ void write_partitions(const Case& graph, const Problem& problem) {
   fs::create_directories(folder, ignored);
   calling_kerf([&] {
     int index = 0;
-    for (const kerf::partition& partition :
-         to_kerf(graph).partition(engine_of(target), static_cast<kerf::policy>(target.policy))) {
+    for (const kerf::partition& partition : partitions_of(graph, target)) {
       write_file(folder / concat(fs::path(problem.path).stem().string(), '_',
                                  name_of(target.policy, kPolicyNames), '_', index++, ".json"),
                  kerf::graph::from_partition(partition).to_json());
     }
   });
+}
+
+const std::string& checked_explanation_path(const std::string& path) {
+  const std::set<fs::path> endings{".txt", ".json", ".dot", ".svg", ".png", ".pdf"};
+  if (path == "-" || endings.contains(fs::path(path).extension())) return path;
+  reject('"', path, "\" does not end in .txt, .json, .dot, .svg, .png or .pdf");
+}
+
+void write_explanation(const Case& graph, const Executable* compiled, const Problem& problem,
+                       std::ostream& out) {
+  const std::string& path = problem.explanation_path;
+  const std::string ending = fs::path(path).extension();
+  const std::string text = calling_kerf([&] {
+    const kerf::explanation explained =
+        compiled != nullptr ? compiled->explain()
+                            : kerf::explanation(partitions_of(graph, problem.target));
+    if (path == "-" || ending == ".txt") return explained.to_text();
+    if (ending == ".json") return explained.to_json();
+    const std::string dot = explained.to_dot();
+    return ending == ".dot" ? dot : draw_with_graphviz(dot, ending.substr(1));
+  });
+  if (path != "-") return write_file(path, text);
+  (out << text).flush();
 }
 
 void write_with_shapes(const Case& graph, const std::string& path, std::ostream& out) {

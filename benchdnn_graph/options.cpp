@@ -65,6 +65,7 @@ class Reader {
       CLI::Option* option = add(flag.name, flag.form, flag.help,
                                 [this, &flag](auto& text) { settings_.set(flag, text); });
       if (option->check_sname("v")) option->expected(0, 1)->default_str("1");
+      if (option->check_lname("explain")) option->expected(0, 1)->default_str("-");
     }
     add("--start", "N", "Skip the cases before this one", [this](auto& text) {
       options.start = within("--start", [&] { return parse_integer(text, 0); });
@@ -162,10 +163,17 @@ void finish(Options& options) {
     reject("--infer-shapes takes one case, not ", options.problems.size());
   }
   std::set<std::string> saved;
+  std::set<std::string> explained;
   for (Problem& problem : options.problems) {
     const std::string& path = problem.target.save_path;
     if (!path.empty() && !saved.insert(path).second)
       reject("several cases would be saved as ", path);
+    const std::string& report = problem.explanation_path;
+    if (!report.empty() && report != "-" && !explained.insert(report).second)
+      reject("several cases would be explained in ", report);
+    std::error_code ignored;
+    if (fs::equivalent(report, problem.path, ignored))
+      reject("--explain would overwrite the case ", report);
     problem.profiles = problem.profiles || !options.trace_path.empty();
     if (problem.profiles && !problem.times())
       reject("--profile and --trace need --mode=P or --mode=CP");

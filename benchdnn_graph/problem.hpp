@@ -26,6 +26,7 @@ struct Problem {
   std::string perf_template = "perf,%engine%,%prb%,%-time%,%0time%";
   int verbosity = 0;
   std::string partition_folder;  // empty if their files are not wanted
+  std::string explanation_path;  // likewise; "-" for the standard output
 
   // The flags that run it alone, ready for a shell, in benchdnn's two groups.
   std::string run_flags;

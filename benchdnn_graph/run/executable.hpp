@@ -1,6 +1,7 @@
 // A case that one library has partitioned and compiled, bound to its buffers.
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "data/buffer.hpp"
@@ -8,6 +9,7 @@
 
 namespace kerf {
 class executable;
+class explanation;
 }  // namespace kerf
 
 namespace benchdnn {
@@ -28,7 +30,8 @@ class Executable {
   // Runs that many passes and times each step, if the library can.
   virtual Profile profile(int64_t /*passes*/) { return {}; }
 
-  Buffers written;  // the outputs of all partitions
+  Buffers written;                             // the outputs of all partitions
+  std::function<kerf::explanation()> explain;  // only Kerf has it
   std::vector<PartitionSummary> partitions;
   double partition_ms = 0;
   double compile_ms = 0;

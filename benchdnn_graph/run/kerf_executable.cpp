@@ -106,6 +106,13 @@ class KerfExecutable final : public Executable {
     const auto found =
         source.partition(engine_, static_cast<kerf::policy>(target.policy), target.nesting_limit);
     partition_ms = watch.ms();
+    explain = [this, found] {
+      std::vector<kerf::compiled_partition> compiled;
+      for (const Step& step : steps_) {
+        if (step.compiled) compiled.push_back(step.compiled);
+      }
+      return kerf::explanation(found, compiled);
+    };
     for (const kerf::partition& partition : found) {
       if (partition.supported() || !partition.nested_names().empty()) {
         add_step(partition, target);
@@ -321,6 +328,7 @@ class KerfExecutable final : public Executable {
       stream_.wait();
     }
     compile_ms += watch.ms();
+    explain = [plan] { return kerf::explanation(plan); };
     add_outputs(plan.outputs(), step);
     step.kernels = plan.steps();
     PartitionSummary& summary = partitions.emplace_back(PartitionSummary{
