@@ -102,12 +102,14 @@ class DotWriter {
         "graph [fontname=Helvetica fontsize=11 ranksep=0.25 nodesep=0.3 labeljust=l "
         "newrank=true]\n",
         "node [fontname=Helvetica fontsize=11 shape=box style=\"rounded,filled\" fillcolor=white ",
-        "margin=\"0.08,0.03\" height=0.25]\n",
+        "margin=\"0.1,0.05\" height=0.25]\n",
         "edge [fontname=Helvetica fontsize=9 color=\"#555555\" arrowsize=0.6]\n");
     for (const size_t partition : children_[KERF_NO_INDEX]) write_cluster(partition);
     for (const size_t box : boxes_in_[KERF_NO_INDEX]) write_box(box, kNoBackend);
     for (size_t box = 0; box < boxes_.all().size(); ++box) write_edges_into(box);
     write_outputs();
+    // Last, or each cluster would inherit it.
+    text_ += concat("labelloc=t label=\"", summary_in_words(source_), "\"\n");
     return text_ + "}\n";
   }
 
@@ -124,8 +126,9 @@ class DotWriter {
     std::vector<std::string> rows{concat(
         "<b>", index, ": ", partition.graph_name.empty() ? "" : shown(partition.graph_name) + ", ",
         shown(place_in_words(partition)), "</b>")};
-    if (partition.compiled) rows.push_back(small(kernel_in_words(partition), colour.line));
+    // Arrows would run through a longer label.
     std::string details = concat("partition ", index);
+    if (partition.compiled) details += ": " + kernel_in_words(partition);
     size_t copied = 0;
     for (const ExplainedCopy* copy : copies_[index]) {
       copied += copy->bytes;
@@ -204,9 +207,11 @@ class DotWriter {
   static std::string note_of(const Reason& reason) {
     const std::string who = shown(reason.decided_by);
     if (reason.decision == KERF_DECISION_REMOVED) return small("removed by " + who);
+    const bool is_routine = reason.rule == KERF_RULE_CONTROL_FLOW ||
+                            (reason.rule == KERF_RULE_DECLINED && !who.empty());
     return small(
         concat("not taken", who.empty() ? "" : " by ", who, ": ", kerf_rule_name(reason.rule)),
-        reason.rule == KERF_RULE_DECLINED && !who.empty() ? kFaint : kAlarm);
+        is_routine ? kFaint : kAlarm);
   }
 
   std::vector<const Reason*> reasons_between(const ExplainedOp& op,

@@ -20,13 +20,7 @@ class TextWriter {
   }
 
   std::string run() {
-    std::string title =
-        concat(counted(source_.partitions.size(), "partition"), ", ", counted(ops_.size(), "op"));
-    if (std::ranges::any_of(source_.partitions, &ExplainedPartition::compiled)) {
-      title += concat(", scratch ", bytes_in_words(source_.scratch_bytes), ", constants ",
-                      bytes_in_words(source_.constant_bytes));
-    }
-    line(0, title);
+    line(0, summary_in_words(source_));
     for (size_t index = 0; index < source_.partitions.size(); ++index) write_partition(index);
     if (reasons_.contains(KERF_NO_INDEX)) {
       line(0, "before partitioning");

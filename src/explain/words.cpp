@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <unordered_set>
 
 #include "interface/device.hpp"
 
@@ -20,6 +21,10 @@ size_t unprintable_prefix(std::string_view text) {
   if (byte(0) < 0x20 || byte(0) == 0x7f) return 1;
   if (byte(0) == 0xc2 && byte(1) < 0xa0) return 2;
   return text.starts_with("\uFFFE") || text.starts_with("\uFFFF") ? 3 : 0;
+}
+
+std::string counted(size_t count, std::string_view noun) {
+  return concat(count, " ", noun, count == 1 ? "" : "s");
 }
 
 }  // namespace
@@ -52,8 +57,14 @@ std::string bytes_in_words(size_t bytes) {
   return concat(tenths / 10, ".", tenths % 10, kUnits[unit]);
 }
 
-std::string counted(size_t count, std::string_view noun) {
-  return concat(count, " ", noun, count == 1 ? "" : "s");
+std::string summary_in_words(const Explanation& explanation) {
+  std::unordered_set<uint64_t> op_ids;
+  for (const ExplainedOp& op : explanation.ops) op_ids.insert(op.id);
+  std::string text = concat(counted(explanation.partitions.size(), "partition"), ", ",
+                            counted(op_ids.size(), "op"));
+  if (std::ranges::none_of(explanation.partitions, &ExplainedPartition::compiled)) return text;
+  return concat(text, ", scratch ", bytes_in_words(explanation.scratch_bytes), ", constants ",
+                bytes_in_words(explanation.constant_bytes));
 }
 
 std::string place_in_words(const ExplainedPartition& partition) {

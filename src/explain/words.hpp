@@ -16,9 +16,9 @@ const char* kernel_kind_name(kerf_kernel_kind kind);
 std::string to_text(const EngineName& engine);
 // "1.5 MB"
 std::string bytes_in_words(size_t bytes);
-// "1 op", "2 ops"
-std::string counted(size_t count, std::string_view noun);
-// Who runs it, as in "cpu on cpu:0, pattern matmul".
+// How many partitions and ops there are, and the memory if any is compiled.
+std::string summary_in_words(const Explanation& explanation);
+// Who runs it, as in "cpu:0, matmul" or "mine on cuda:0, dense_relu".
 std::string place_in_words(const ExplainedPartition& partition);
 // Of a compiled one: its kernel kind and memory.
 std::string kernel_in_words(const ExplainedPartition& partition);
