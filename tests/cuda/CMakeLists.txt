@@ -28,6 +28,8 @@ add_test(NAME cuda_pitfalls_other_policies COMMAND pitfalls_test
          --gtest_filter=*/cuda_*-*/cuda_max:${sweeps})
 kerf_use_stand_ins(cuda_pitfalls KERF_STAND_IN_HOST_MEMORY=1)
 kerf_use_stand_ins(cuda_pitfalls_other_policies KERF_STAND_IN_HOST_MEMORY=1)
+add_test(NAME cuda_kv_cache COMMAND extra_ops_test --gtest_filter=*DecodingReadsOnly*/cuda_max)
+kerf_use_stand_ins(cuda_kv_cache KERF_STAND_IN_HOST_MEMORY=1)
 
 if(KERF_BUILD_DRIVER)
   add_test(NAME cuda_ops COMMAND driver_test --gtest_filter=*/cuda)

@@ -47,6 +47,31 @@ TEST_P(ExtraOps, AttentionHidesKeysByPosition) {
             {0.5}));
 }
 
+TEST_P(ExtraOps, DecodingReadsOnlyThePartOfACacheThatItSees) {
+  constexpr int64_t kKeys = 3000, kWidth = 32;
+  const Dims cache{2, 1, kKeys, kWidth};
+  // Each row of values holds its position. Op by op, a NaN spreads even from a hidden row.
+  const auto attend = [&](const Tensor& hider, const Attributes& attributes, int64_t filled) {
+    const Values values = generate(cache, [&](int64_t i) {
+      const int64_t row = i / kWidth % kKeys;
+      return row < filled || GetParam().force_large_partition ? static_cast<float>(row) : kNaN;
+    });
+    const std::vector inputs{model.input({2, 2, 1, kWidth}, {0}), model.input(cache, {0}),
+                             model.input(cache, values), hider};
+    return add("ScaledDotProductAttention", inputs, attributes);
+  };
+  const auto for_batches = [](float first, float second) {
+    return generate({4 * kWidth}, [=](int64_t i) { return i < 2 * kWidth ? first : second; });
+  };
+  const kerf::attribute lengths{"lengths", "key"};
+  EXPECT_TRUE(gives(attend(list({701, 65}, s32), {lengths}, 1024), for_batches(350, 32), 1e-5));
+  EXPECT_TRUE(gives(attend(list({0, 1}, s32), {lengths}, 1024), for_batches(0, 0)));
+  EXPECT_TRUE(
+      gives(attend(list({3000, 2}, s32), {lengths}, kKeys), for_batches(1499.5, 0.5), 1e-5));
+  const Values window = generate({kKeys}, [](int64_t j) { return j >= 1300 && j <= 2500; });
+  EXPECT_TRUE(gives(attend(model.input({kKeys}, window, boolean), {}, kKeys), {1900}, 1e-5));
+}
+
 TEST_P(ExtraOps, RotationAndAttentionWorkAtRankTwelve) {
   const auto deep = [](const Dims& last) {
     Dims dims(12 - last.size(), 1);

@@ -3,6 +3,8 @@
 
 #include <level_zero/ze_api.h>
 
+#include <array>
+
 #include "api/api.hpp"
 #include "harness/net.hpp"
 #include "level_zero/driver/control.hpp"
@@ -20,9 +22,14 @@ inline void succeed(ze_result_t result) { EXPECT_EQ(result, ZE_RESULT_SUCCESS); 
 struct Framework {
   Framework() {
     uint32_t one = 1;
-    ze_driver_handle_t handle = nullptr;
-    succeed(zeInit(0));
-    succeed(zeDriverGet(&one, &handle));
+    using InitDrivers = ze_result_t(uint32_t*, ze_driver_handle_t*, void*);
+    if (auto* init = reinterpret_cast<InitDrivers*>(dlsym(RTLD_DEFAULT, "zeInitDrivers"))) {
+      alignas(void*) std::array<uint32_t, 6> gpus{0x00020021, 0, 0, 0, 1};
+      succeed(init(&one, &handle, gpus.data()));
+    } else {
+      succeed(zeInit(0));
+      succeed(zeDriverGet(&one, &handle));
+    }
     succeed(zeDeviceGet(handle, &one, &device));
     const ze_context_desc_t plain{ZE_STRUCTURE_TYPE_CONTEXT_DESC};
     succeed(zeContextCreate(handle, &plain, &context));
@@ -39,6 +46,7 @@ struct Framework {
             kerf::stream(engine, {native_stream_kind::level_zero_command_list, list})};
   }
 
+  ze_driver_handle_t handle = nullptr;
   ze_device_handle_t device = nullptr;
   ze_context_handle_t context = nullptr;
   ze_command_queue_handle_t queue = nullptr;
@@ -55,13 +63,13 @@ inline const Framework& framework() {
 class LevelZero : public testing::Test {
  protected:
   void SetUp() override {
-    before_ = settled_objects();
+    expected_objects = settled_objects();
     stream = kerf::stream(gpu);
   }
   void TearDown() override {
     driver().faults = {};
     stream = {};
-    EXPECT_EQ(settled_objects(), before_);
+    EXPECT_EQ(settled_objects(), expected_objects);
   }
   size_t settled_objects() {
     kerf::clear_cache(kerf::cache::compile);
@@ -73,9 +81,7 @@ class LevelZero : public testing::Test {
   kerf::engine gpu{kLevelZero};
   kerf::engine small_gpu{kLevelZero, {.device_index = 1}};
   kerf::stream stream;
-
- private:
-  size_t before_ = 0;
+  size_t expected_objects = 0;
 };
 
 }  // namespace harness

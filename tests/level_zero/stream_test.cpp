@@ -26,6 +26,11 @@ TEST_F(LevelZero, DescribesItsDevicesAndRefusesWhatDoesNotFit) {
   }));
 }
 
+TEST_F(LevelZero, FindsItsDriverInTheWayThatItsLoaderPrefers) {
+  const bool is_new = dlsym(RTLD_DEFAULT, "zeInitDrivers") != nullptr;
+  EXPECT_EQ(driver().calls_of_driver_get == 0, is_new);
+}
+
 TEST_F(LevelZero, QueuesWorkInOrderOnEveryKindOfStream) {
   const Net net(framework().engine);
   EXPECT_TRUE(fails(status::invalid_argument, {"context"}, [&] { net.run(stream); }));
@@ -61,6 +66,34 @@ TEST_F(LevelZero, TakesTheCallersMemoryAndGivesItsEvents) {
   succeed(zeMemFree(framework().context, memory));
 }
 
+TEST_F(LevelZero, CopiesMoreOfTheHostsMemoryThanItStagesAtOnce) {
+  constexpr int64_t kCount = (5 << 20) / 2 + 3;
+  const kerf::tensor on_gpu = kerf::tensor::allocate(Tensor(1, f32, {kCount}), gpu);
+  const Values values = generate({kCount}, [](int64_t i) { return i; });
+  fill(stream, on_gpu, values);
+  EXPECT_TRUE(fetch(stream, on_gpu) == values);
+}
+
+TEST_F(LevelZero, AnEngineThatFailedToOpenSharesNoPlansWithAnother) {
+  const ze_context_desc_t plain{ZE_STRUCTURE_TYPE_CONTEXT_DESC};
+  ze_context_handle_t first = nullptr, second = nullptr;
+  const size_t before = driver().live_objects;
+  succeed(zeContextCreate(framework().handle, &plain, &first));
+  succeed(zeContextCreate(framework().handle, &plain, &second));
+  driver().faults.calls_until_failure = 1;
+  EXPECT_TRUE(fails(status::out_of_memory, {},
+                    [&] { kerf::engine(kLevelZero, {.native_context = first}); }));
+  const std::vector<kerf::engine> engines{kerf::engine(kLevelZero, {.native_context = second}),
+                                          kerf::engine(kLevelZero, {.native_context = first})};
+  expected_objects += driver().live_objects - before;  // an open device stays
+  for (const kerf::engine& engine : engines) {
+    kerf::stream own(engine);
+    const Net net(engine);
+    net.run(own);
+    EXPECT_EQ(fetch(own, net.y), Values(kResults, 64));
+  }
+}
+
 TEST_F(LevelZero, ReplaysOneCommandListWhenItIsIdle) {
   const Net net(gpu);
   for (int call = 1; call <= 100; ++call) {
@@ -76,6 +109,28 @@ TEST_F(LevelZero, ReplaysOneCommandListWhenItIsIdle) {
     stream.wait();
   }
   EXPECT_EQ(driver().live_objects + driver().live_events, objects);
+}
+
+TEST_F(LevelZero, RecordsAnewWhenTheCallerAllocatesAgainAtTheSameAddress) {
+  const Framework& own = framework();
+  Net net(own.engine);
+  kerf::stream queue = own.streams()[1];
+  const ze_device_mem_alloc_desc_t plain{ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC};
+  std::array<void*, 2> addresses{};
+  for (void*& memory : addresses) {
+    succeed(
+        zeMemAllocDevice(own.context, &plain, kResults * sizeof(float), 0, own.device, &memory));
+    net.y = kerf::tensor(net.y.logical(), own.engine, memory);
+    size_t appended = 0;
+    for (int call = 0; call < 3; ++call) {
+      appended = driver().appended_launches;
+      net.run(queue);
+      EXPECT_EQ(fetch(queue, net.y), Values(kResults, 64));
+    }
+    EXPECT_EQ(driver().appended_launches, appended) << "the last call is a replay";
+    succeed(zeMemFree(own.context, memory));
+  }
+  EXPECT_EQ(addresses[0], addresses[1]);
 }
 
 TEST_F(LevelZero, EventsOrderAndTimeStreamsOfAnyDeviceOrContext) {

@@ -15,6 +15,8 @@ namespace kerf::impl::gpu {
 class Recording {
  public:
   virtual ~Recording() = default;
+  // If so, the steps are recorded anew.
+  virtual bool is_stale() const { return false; }
   // If not, the steps are queued one by one this time.
   virtual bool can_replay() { return true; }
   virtual void replay() = 0;

@@ -100,7 +100,7 @@ void Stream::submit(const Submission& submission) {
   if (timeline != nullptr) return steps.run(table, arena, this, *timeline);
   if (recurs && steps.size() > 1 && replays_ != nullptr && !capturing()) {
     if (ReplayCache::Entry* entry = replays_->find(submission)) {
-      if (entry->plan == nullptr) {
+      if (entry->plan == nullptr || (entry->recording != nullptr && entry->recording->is_stale())) {
         entry->plan = plan_;
         entry->recording = make_recording(submission);
       }

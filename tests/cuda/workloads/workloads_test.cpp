@@ -87,16 +87,34 @@ Case make_case(const SmallForm& form) {
   return graph;
 }
 
-class Workloads : public testing::TestWithParam<SmallForm> {};
+class Workloads : public testing::TestWithParam<SmallForm> {
+ protected:
+  void expect_right(Executable& executable) const {
+    for (const Verdict& verdict : check(executable, inputs_, expectations_)) {
+      EXPECT_EQ(verdict.state, State::kPassed) << verdict.report;
+    }
+  }
+
+  const Case graph_ = make_case(GetParam());
+  const Buffers inputs_ = make_inputs(graph_);
+  const std::map<uint64_t, Expectation> expectations_ = make_expectations(graph_, inputs_);
+};
 
 TEST_P(Workloads, MatchTheReferenceAsOnePartition) {
-  const Case graph = make_case(GetParam());
-  const Buffers inputs = make_inputs(graph);
-  const auto executable = compile_with_kerf(graph, inputs, {.engine = KERF_TESTED_ENGINE});
+  const auto executable = compile_with_kerf(graph_, inputs_, {.engine = KERF_TESTED_ENGINE});
   EXPECT_EQ(executable->partitions.size(), 1U);
-  for (const Verdict& verdict : check(*executable, inputs, make_expectations(graph, inputs))) {
-    EXPECT_EQ(verdict.state, State::kPassed) << verdict.report;
+  expect_right(*executable);
+}
+
+TEST_P(Workloads, MatchTheReferenceUnderTheOtherPolicies) {
+  std::vector<std::unique_ptr<Executable>> executables;
+  for (const auto policy : {KERF_POLICY_FUSION, KERF_POLICY_DEBUG, KERF_POLICY_MAX}) {
+    executables.push_back(compile_with_kerf(graph_, inputs_,
+                                            {.engine = KERF_TESTED_ENGINE,
+                                             .policy = policy,
+                                             .force_large_partition = policy == KERF_POLICY_MAX}));
   }
+  for (const auto& executable : executables) expect_right(*executable);
 }
 
 INSTANTIATE_TEST_SUITE_P(Small, Workloads, testing::ValuesIn(small_forms()),

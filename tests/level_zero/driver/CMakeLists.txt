@@ -19,12 +19,21 @@ foreach(header IN ITEMS ze_ddi.h zes_ddi.h zet_ddi.h)
 endforeach()
 file(CONFIGURE OUTPUT empty_tables.cpp CONTENT "extern \"C\" {\n${getters}}\n")
 
+add_library(kerf_level_zero_compiler OBJECT compiler.cpp)
+target_include_directories(kerf_level_zero_compiler PUBLIC ${PROJECT_SOURCE_DIR}/tests
+                                                    PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(kerf_level_zero_compiler PUBLIC ${KERF_OCLOC_LIBRARY})
+target_compile_options(kerf_level_zero_compiler PUBLIC -O0 -fPIC)
+
+add_executable(level_zero_machine_code machine_code.cpp)
+target_link_libraries(level_zero_machine_code PRIVATE kerf_level_zero_compiler)
+
+add_library(kerf_ocloc_stand_in MODULE ocloc_stand_in.cpp)
 add_library(kerf_level_zero_driver MODULE commands.cpp objects.cpp programs.cpp
                                           ${CMAKE_CURRENT_BINARY_DIR}/empty_tables.cpp)
-target_include_directories(kerf_level_zero_driver PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_include_directories(kerf_level_zero_driver SYSTEM PRIVATE ${KERF_LEVEL_ZERO_INCLUDE_DIR}
                                                                  ${KERF_OPENCL_INCLUDE_DIR})
-target_link_libraries(kerf_level_zero_driver PRIVATE ${KERF_OPENCL_LIBRARY} ${KERF_OCLOC_LIBRARY})
-target_compile_options(kerf_level_zero_driver PRIVATE -O0)
-set_target_properties(kerf_level_zero_driver PROPERTIES LIBRARY_OUTPUT_DIRECTORY
-                                                        ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(kerf_level_zero_driver PRIVATE ${KERF_OPENCL_LIBRARY} kerf_level_zero_compiler)
+add_dependencies(kerf_level_zero_driver kerf_ocloc_stand_in)
+set_target_properties(kerf_level_zero_driver kerf_ocloc_stand_in
+                      PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

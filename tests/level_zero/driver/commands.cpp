@@ -196,15 +196,18 @@ void append_launch(ze_command_list_handle_t list, ze_kernel_handle_t kernel,
 
 void append_copy(ze_command_list_handle_t list, void* to, const void* from, size_t bytes,
                  ze_event_handle_t signal, uint32_t waits, ze_event_handle_t* /*events*/) {
-  append_work(
-      list, {[=] { std::memcpy(to, from, bytes); }, {memory_at(to, bytes), memory_at(from, bytes)}},
-      signal, waits);
+  const Launch copy{[=] { std::memcpy(to, from, bytes); },
+                    {memory_at(to, bytes), memory_at(from, bytes)}};
+  require(std::ranges::count(copy.uses, nullptr) == 0 || reads_host_memory(),
+          "a copy is of memory that the device can reach");
+  append_work(list, copy, signal, waits);
 }
 
 void append_fill(ze_command_list_handle_t list, void* to, const void* pattern, size_t pattern_bytes,
                  size_t bytes, ze_event_handle_t signal, uint32_t waits,
                  ze_event_handle_t* /*events*/) {
-  require(pattern_bytes == sizeof(uint32_t) && bytes % pattern_bytes == 0,
+  require(pattern_bytes == sizeof(uint32_t) && bytes % pattern_bytes == 0 &&
+              reinterpret_cast<uintptr_t>(to) % pattern_bytes == 0,
           "a fill is of whole words");
   const uint32_t word = *static_cast<const uint32_t*>(pattern);
   const auto fill = [=] { std::fill_n(static_cast<uint32_t*>(to), bytes / sizeof(word), word); };

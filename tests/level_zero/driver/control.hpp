@@ -5,8 +5,11 @@
 // touch device memory. A call that breaks a rule of the specification ends the process.
 //
 // KERF_TEST_DRIVER_HOST_MEMORY: if set, kernels may use what malloc gives.
-// KERF_TEST_DRIVER_NO_SUB_GROUPS: if set, neither GPU has them, and kernels build much sooner.
-// KERF_TEST_DRIVER_TARGETS: ocloc also compiles each module for these GPUs, such as "dg2,pvc".
+// KERF_TEST_DRIVER_NO_SUB_GROUPS: if set, neither GPU has them.
+// KERF_TEST_DRIVER_EMULATE_SUB_GROUPS: if set, kernels that came through ocloc's stand-in shuffle
+// through local memory, and build much sooner.
+// KERF_TEST_DRIVER_KERNELS: a folder for the source of each kernel that came through ocloc's
+// stand-in, which level_zero_machine_code reads.
 #pragma once
 
 #include <dlfcn.h>
@@ -47,6 +50,7 @@ struct Control {
   size_t appended_launches = 0;
   size_t finished_launches = 0;
   size_t spirv_builds = 0;
+  size_t calls_of_driver_get = 0;
 };
 
 // For a test that runs on the driver. Use it only while no other thread calls Level Zero.

@@ -9,7 +9,6 @@
 #include <cstdlib>
 #include <cstring>
 #include <optional>
-#include <sstream>
 
 #include "level_zero/driver/programs.hpp"
 
@@ -34,8 +33,6 @@ const Gpu& gpu_of(const void* handle) {
   return *static_cast<const Gpu*>(handle);
 }
 
-bool reads_host_memory() { return std::getenv("KERF_TEST_DRIVER_HOST_MEMORY") != nullptr; }
-
 // False if none is left.
 bool spend(size_t& left) {
   if (left == 0) return false;
@@ -50,10 +47,21 @@ void enumerate(uint32_t total, uint32_t* count, Item* items, Describe describe) 
   for (uint32_t i = 0; items != nullptr && i < *count; ++i) describe(items[i], i);
 }
 
-void get_drivers(uint32_t* count, ze_driver_handle_t* drivers) {
+void list_drivers(uint32_t* count, ze_driver_handle_t* drivers) {
   enumerate(1, count, drivers, [](auto& driver, uint32_t) {
     driver = reinterpret_cast<ze_driver_handle_t>(&control());
   });
+}
+
+void get_drivers(uint32_t* count, ze_driver_handle_t* drivers) {
+  ++control().calls_of_driver_get;
+  list_drivers(count, drivers);
+}
+
+// The description is a type, a null pointer and flags.
+void init_drivers(uint32_t* count, ze_driver_handle_t* drivers, const uint32_t* description) {
+  require(description[0] == 0x00020021, "a description has its type");
+  if ((description[4] & 1) != 0) list_drivers(count, drivers);
 }
 
 void get_devices(ze_driver_handle_t /*driver*/, uint32_t* count, ze_device_handle_t* devices) {
@@ -112,26 +120,33 @@ void create_context(ze_driver_handle_t /*driver*/, const ze_context_desc_t* /*de
   *out = static_cast<ze_context_handle_t>(add(std::make_shared<Context>()));
 }
 
-// It begins as NaN, and ends as near to a guard page as its alignment allows.
+// It begins as NaN, and ends as near to a guard page as its alignment allows. It takes the place of
+// the one that was freed last, if it fits there.
 struct Memory : Object {
   static constexpr size_t kPage = 4096;
+  static inline void* freed_last = nullptr;
+  static inline uint64_t count = 0;
 
   Memory(size_t size, size_t alignment)
       : bytes(size),
         usable((size + kPage - 1) / kPage * kPage),
         mapping(static_cast<char*>(
-            mmap(nullptr, usable + 2 * kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))),
+            mmap(freed_last, usable + 2 * kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))),
         data(mapping + kPage + (usable - size) / alignment * alignment) {
     require(mapping != MAP_FAILED, "the host has the memory");
     mprotect(mapping + kPage, usable, PROT_READ | PROT_WRITE);
     std::memset(data, 0xFF, size);
   }
-  ~Memory() override { munmap(mapping, usable + 2 * kPage); }
+  void unmap() const {
+    munmap(mapping, usable + 2 * kPage);
+    freed_last = mapping;
+  }
   void expose(bool open) override {
     if (device != nullptr)
       mprotect(mapping + kPage, usable, open ? PROT_READ | PROT_WRITE : PROT_NONE);
   }
 
+  uint64_t id = ++count;
   size_t bytes;
   size_t usable;
   char* mapping;
@@ -165,13 +180,15 @@ void free_memory(ze_context_handle_t context, void* data) {
   require(memory->context == context, "memory is freed in its own context");
   if (memory->device != nullptr) control().live_device_bytes -= memory->bytes;
   remove(data);
+  memory->unmap();
 }
 
 void describe_allocation(ze_context_handle_t context, const void* data,
                          ze_memory_allocation_properties_t* out, ze_device_handle_t* device) {
-  const std::shared_ptr<Object> memory = memory_at(data, 1);
+  const auto memory = std::static_pointer_cast<Memory>(memory_at(data, 1));
   out->type = ZE_MEMORY_TYPE_UNKNOWN;
   if (memory == nullptr || memory->context != context) return;
+  out->id = memory->id;
   out->type = memory->device != nullptr ? ZE_MEMORY_TYPE_DEVICE : ZE_MEMORY_TYPE_HOST;
   if (device != nullptr)
     *device = static_cast<ze_device_handle_t>(const_cast<void*>(memory->device));
@@ -184,8 +201,8 @@ struct BuildLog : Object {
   std::string text;
 };
 struct Kernel : Object {
-  CpuKernel code;
-  std::vector<void*> arguments;
+  LazyKernel code;
+  std::vector<void*> arguments;  // null until they are set
   size_t group_size = 0;
 };
 
@@ -203,10 +220,6 @@ ze_result_t create_module(ze_context_handle_t context, ze_device_handle_t device
   const bool is_spirv = description->format == ZE_MODULE_FORMAT_IL_SPIRV;
   try {
     if (!spend(control().faults.builds_left)) throw std::runtime_error(kInjectedBuildLog);
-    const char* chosen = std::getenv("KERF_TEST_DRIVER_TARGETS");
-    std::istringstream targets(is_spirv && chosen != nullptr ? chosen : "");
-    for (std::string gpu; std::getline(targets, gpu, ',');)
-      compile_for_gpu(bytes, description->pBuildFlags, gpu);
     module->program.emplace(bytes, is_spirv);
   } catch (const std::runtime_error& error) {
     log->text = error.what();
@@ -238,9 +251,6 @@ void create_kernel(ze_module_handle_t handle, const ze_kernel_desc_t* descriptio
   kernel->context = module->context;
   kernel->device = module->device;
   kernel->code = module->program->kernel(description->pKernelName);
-  kernel->arguments.resize(kernel->code.argument_count);
-  require(kernel->code.local_bytes <= kLocalBytes, "a kernel's local memory fits");
-  require(kernel->code.argument_count <= kMostArguments, "a kernel's arguments fit");
   *out = static_cast<ze_kernel_handle_t>(add(kernel));
 }
 
@@ -252,7 +262,8 @@ void set_group_size(ze_kernel_handle_t handle, uint32_t x, uint32_t y, uint32_t 
 
 void set_argument(ze_kernel_handle_t handle, uint32_t index, size_t size, const void* value) {
   const auto kernel = get<Kernel>(handle);
-  require(index < kernel->arguments.size() && size == sizeof(void*), "an argument is the kernel's");
+  require(index < kMostArguments && size == sizeof(void*), "a kernel's arguments fit");
+  if (index >= kernel->arguments.size()) kernel->arguments.resize(index + 1);
   kernel->arguments[index] = *static_cast<void* const*>(value);
 }
 
@@ -263,6 +274,8 @@ void require(bool condition, const char* rule) {
   std::fprintf(stderr, "The Level Zero test driver requires that %s.\n", rule);
   std::abort();
 }
+
+bool reads_host_memory() { return std::getenv("KERF_TEST_DRIVER_HOST_MEMORY") != nullptr; }
 
 std::mutex& the_lock() {
   static std::mutex mutex;
@@ -317,12 +330,14 @@ std::shared_ptr<Object> memory_at(const void* address, size_t bytes) {
 
 Launch prepare_launch(ze_kernel_handle_t handle, const ze_group_count_t& groups) {
   const auto kernel = get<Kernel>(handle);
-  require(kernel->group_size == kernel->code.group_size,
-          "a group has the size that its kernel requires");
+  const CpuKernel& code = kernel->code();
+  require(code.local_bytes <= kLocalBytes, "a kernel's local memory fits");
+  require(kernel->arguments.size() == code.argument_count, "the arguments are the kernel's");
+  require(kernel->group_size == code.group_size, "a group has the size that its kernel requires");
   require(groups.groupCountX > 0 && groups.groupCountY == 1 && groups.groupCountZ == 1,
           "a grid has one dimension");
   Launch launch{[kernel, arguments = kernel->arguments, groups] {
-                  kernel->code.run(arguments, groups.groupCountX);
+                  kernel->code().run(arguments, groups.groupCountX);
                   ++control().finished_launches;
                 },
                 {kernel}};
@@ -345,6 +360,12 @@ using namespace kerf::test_driver;
 
 KERF_TABLE(zeGetGlobal, ze_global_dditable_t) {
   table.pfnInit = [](ze_init_flags_t) { return ZE_RESULT_SUCCESS; };
+  // From API 1.10 on the table has a second entry, which older headers lack.
+  if (version < ZE_MAKE_VERSION(1, 10)) return;
+  ze_result_t (*const entry)(uint32_t*, ze_driver_handle_t*, const uint32_t*) =
+      kEntry<init_drivers>;
+  std::memcpy(reinterpret_cast<char*>(&table) + sizeof(table.pfnInit),
+              static_cast<const void*>(&entry), sizeof(entry));
 }
 KERF_TABLE(zeGetDriver, ze_driver_dditable_t) {
   table.pfnGet = kEntry<get_drivers>;

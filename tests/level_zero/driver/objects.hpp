@@ -19,6 +19,7 @@ namespace kerf::test_driver {
 inline Control& control() { return kerf_test_driver_control; }
 
 void require(bool condition, const char* rule);
+bool reads_host_memory();
 
 struct Object {
   virtual ~Object() = default;
@@ -97,10 +98,10 @@ Launch prepare_launch(ze_kernel_handle_t handle, const ze_group_count_t& groups)
 }  // namespace kerf::test_driver
 
 // Defines the function through which the loader reads one table of entry points.
-#define KERF_TABLE(name, type)                                                             \
-  static void fill_##name(type& table);                                                    \
-  ZE_DLLEXPORT ze_result_t ZE_APICALL name##ProcAddrTable(ze_api_version_t, type* table) { \
-    fill_##name(*table);                                                                   \
-    return ZE_RESULT_SUCCESS;                                                              \
-  }                                                                                        \
-  static void fill_##name([[maybe_unused]] type& table)
+#define KERF_TABLE(name, type)                                                                     \
+  static void fill_##name(type& table, uint32_t version);                                          \
+  ZE_DLLEXPORT ze_result_t ZE_APICALL name##ProcAddrTable(ze_api_version_t version, type* table) { \
+    fill_##name(*table, version);                                                                  \
+    return ZE_RESULT_SUCCESS;                                                                      \
+  }                                                                                                \
+  static void fill_##name(type& table, [[maybe_unused]] uint32_t version)

@@ -2,10 +2,15 @@
 
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl.h>
-#include <ocloc_api.h>
 
 #include <array>
+#include <cstdlib>
+#include <fstream>
+#include <map>
 #include <stdexcept>
+#include <utility>
+
+#include "level_zero/driver/compiler.hpp"
 
 namespace kerf::test_driver {
 namespace {
@@ -37,6 +42,74 @@ const Runtime& runtime() {
   return instance;
 }
 
+struct Deferred {
+  KernelSource source;
+  std::shared_ptr<CpuKernel> built;  // by its macros and its entry, as long as the process lives
+};
+
+void leave_for_machine_code(const KernelSource& kernel) {
+  const char* folder = std::getenv("KERF_TEST_DRIVER_KERNELS");
+  if (folder == nullptr) return;
+  const std::string name = kernel.entry + "-" + std::to_string(kernel.macros.size()) + ".cl";
+  if (!(std::ofstream(folder + ("/" + name)) << module_of({&kernel, 1}))) {
+    throw std::runtime_error(std::string("cannot write to ") + folder);
+  }
+}
+
+// The run time has sub-groups only in optimised code, which takes 20 times as long to build. This
+// serves instead, since generated kernels shuffle only where their whole group does.
+void shuffle_through_local_memory(KernelSource& kernel) {
+  if (!kernel.uses_sub_groups()) return;
+  kernel.helpers.emplace_back(R"(
+HELPER u32 read_lane(LOCAL u32* lanes, u32 x, s32 lane) {
+  lanes[THREAD] = x;
+  BARRIER();
+  x = lanes[THREAD / 16 * 16 + lane];
+  BARRIER();
+  return x;
+}
+#undef from_lane
+#undef shuffle_xor
+#define from_lane(x, lane) read_lane(lanes, x, lane)
+#define shuffle_xor(x, mask) as_float(from_lane(as_uint(x), THREAD % 16 ^ (mask))))");
+  kernel.text.insert(kernel.text.find('{') + 1, "SHARED(u32, lanes, 1024);");
+}
+
+// Those that use sub-groups are kept apart, since they alone need the optimiser.
+void build_together(const std::vector<std::weak_ptr<Deferred>>& waiting) {
+  const bool emulates = std::getenv("KERF_TEST_DRIVER_EMULATE_SUB_GROUPS") != nullptr;
+  std::map<std::pair<std::string, bool>, std::map<CpuKernel*, KernelSource>> batches;
+  for (const std::weak_ptr<Deferred>& each : waiting) {
+    const std::shared_ptr<Deferred> kernel = each.lock();
+    if (kernel == nullptr || kernel->built->handle != nullptr) continue;
+    KernelSource source = kernel->source;
+    leave_for_machine_code(source);
+    if (emulates) shuffle_through_local_memory(source);
+    batches[{source.macros, !emulates && source.uses_sub_groups()}][kernel->built.get()] = source;
+  }
+  for (const auto& [unused, batch] : batches) {
+    std::vector<KernelSource> sources;
+    for (const auto& [built, source] : batch) sources.push_back(source);
+    const CpuProgram program(compile_to_spirv(module_of(sources)), true);
+    for (const auto& [built, source] : batch) *built = program.kernel(source.entry.c_str())();
+  }
+}
+
+// The first launch of a new kernel builds all the new ones that are alive.
+LazyKernel defer(const KernelSource& source) {
+  static auto* const known = new std::map<std::string, std::shared_ptr<CpuKernel>>;
+  static auto* const waiting = new std::vector<std::weak_ptr<Deferred>>;
+  std::shared_ptr<CpuKernel>& built = (*known)[source.macros + source.entry];
+  if (built == nullptr) built = std::make_shared<CpuKernel>();
+  const auto kernel = std::make_shared<Deferred>(source, built);
+  waiting->push_back(kernel);
+  return [kernel]() -> const CpuKernel& {
+    if (kernel->built->handle == nullptr) build_together(std::exchange(*waiting, {}));
+    if (kernel->built->handle == nullptr) build_together({kernel});  // its batch had failed
+    return *kernel->built;
+  };
+}
+
 }  // namespace
 
 void CpuKernel::run(const std::vector<void*>& arguments, size_t groups) const {
@@ -52,6 +125,10 @@ void CpuKernel::run(const std::vector<void*>& arguments, size_t groups) const {
 }
 
 CpuProgram::CpuProgram(const std::string& bytes, bool is_spirv) {
+  if (is_source(bytes)) {
+    source_ = bytes;
+    return;
+  }
   const Runtime& cpu = runtime();
   const size_t size = bytes.size();
   const auto* data = reinterpret_cast<const unsigned char*>(bytes.data());
@@ -76,6 +153,7 @@ CpuProgram::CpuProgram(const std::string& bytes, bool is_spirv) {
 }
 
 std::string CpuProgram::binary() const {
+  if (handle_ == nullptr) return source_;
   auto* program = static_cast<cl_program>(handle_.get());
   size_t size = 0;
   check(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof(size), &size, nullptr),
@@ -88,7 +166,13 @@ std::string CpuProgram::binary() const {
   return bytes;
 }
 
-CpuKernel CpuProgram::kernel(const char* name) const {
+LazyKernel CpuProgram::kernel(const char* name) const {
+  if (handle_ == nullptr) {
+    for (const KernelSource& source : kernels_in(source_)) {
+      if (source.entry == name) return defer(source);
+    }
+    throw std::runtime_error(std::string("cannot find ") + name);
+  }
   cl_int status = 0;
   cl_kernel kernel = clCreateKernel(static_cast<cl_program>(handle_.get()), name, &status);
   check(status, std::string("find ") + name);
@@ -104,31 +188,7 @@ CpuKernel CpuProgram::kernel(const char* name) const {
                                  sizeof(cl_ulong), &result.local_bytes, nullptr),
         "size the local memory");
   result.group_size = group[0];
-  return result;
-}
-
-void compile_for_gpu(const std::string& spirv, const char* flags, const std::string& gpu) {
-  const char* name = "kerf.spv";
-  std::array words{"ocloc", "compile", "-q",        "-spirv_input", "-file",
-                   name,    "-device", gpu.c_str(), "-options",     flags};
-  const auto* data = reinterpret_cast<const uint8_t*>(spirv.data());
-  const uint64_t size = spirv.size();
-  uint32_t count = 0;
-  uint8_t** outputs = nullptr;
-  uint64_t* sizes = nullptr;
-  char** names = nullptr;
-  const int status = oclocInvoke(words.size(), words.data(), 1, &data, &size, &name, 0, nullptr,
-                                 nullptr, nullptr, &count, &outputs, &sizes, &names);
-  std::string log;
-  for (uint32_t i = 0; i < count; ++i) {
-    if (names[i] == std::string("stdout.log")) log.assign(outputs[i], outputs[i] + sizes[i]);
-  }
-  oclocFreeOutput(&count, &outputs, &sizes, &names);
-  // It can report an invalid instruction and still succeed.
-  if (status != 0 || log.find("rror") != std::string::npos ||
-      log.find("nvalid") != std::string::npos) {
-    throw std::runtime_error("ocloc cannot compile for " + gpu + "\n" + log);
-  }
+  return [result]() -> const CpuKernel& { return result; };
 }
 
 }  // namespace kerf::test_driver

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -18,17 +19,19 @@ struct CpuKernel {
   uint64_t local_bytes = 0;
 };
 
+// Calling it builds the kernel, if that is still to do.
+using LazyKernel = std::function<const CpuKernel&()>;
+
 class CpuProgram {
  public:
+  // Of SPIR-V or a binary, or in either's place of the source that ocloc's stand-in passed on.
   CpuProgram(const std::string& bytes, bool is_spirv);
   std::string binary() const;
-  CpuKernel kernel(const char* name) const;
+  LazyKernel kernel(const char* name) const;
 
  private:
-  std::shared_ptr<void> handle_;
+  std::shared_ptr<void> handle_;  // either this
+  std::string source_;            // or this
 };
-
-// Has Intel's compiler make machine code, as the driver of that GPU would.
-void compile_for_gpu(const std::string& spirv, const char* flags, const std::string& gpu);
 
 }  // namespace kerf::test_driver

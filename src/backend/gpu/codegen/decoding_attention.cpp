@@ -65,7 +65,7 @@ class DecodingKernel {
     load_queries(w);
     w.line("float largest[$], total[$] = {0}, sums[$] = {0};", rows_, rows_, rows_ * v_.elements());
     w.line("UNROLL for (s32 m = 0; m < $; ++m) largest[m] = -INFINITE;", rows_);
-    w.line("ROLLED for (Index chunk = part; chunk < $; chunk += $) {", chunks, parts);
+    open_chunks(w, chunks, parts);
     const Fragment keys = load_rows(w, node_.operands[1], k_);
     const Fragment values = load_rows(w, node_.operands[2], v_);
     compute_scores(w, keys);
@@ -145,14 +145,45 @@ class DecodingKernel {
     combine(w, {team_}, Opcode::reduce_sum, "scores", rows_ * at_once_);
 
     const Coordinates row = open_row(w);
-    const Coordinates at = followed_by(row, {open_key(w)});
+    w.line("$ = $;", score(), open_score(w, followed_by(row, {open_key(w)}), score()));
+    w.close(3);
+  }
+
+  // Of `key`, which may be past the end, from its product with the query.
+  std::string open_score(Writer& w, const Coordinates& at, const std::string& product) const {
     const std::vector<TermId>& result = attention_.scores.results;
     Formula formula(w, attention_.scores, std::span(node_.operands).subspan(3), {});
-    formula.bind_accumulator(score());
+    formula.bind_accumulator(product);
     formula.load(formula.declare(result), at);
     w.unrolled("l", 1);
-    w.line("$ = key < $ ? $ : -INFINITE;", score(), keys_, formula.evaluate(result)[0]);
+    return fill("key < $ ? $ : -INFINITE", keys_, formula.evaluate(result)[0]);
+  }
+
+  // The parts take turns at the chunks. A block first finds its first and last turn with a key that
+  // the mask leaves, so that the loop which streams K and V needs no vote.
+  void open_chunks(Writer& w, int64_t chunks, int64_t parts) const {
+    constexpr int64_t kExactInFloat = 1 << 24;
+    const int64_t turns = ceil_div(chunks, parts);
+    if (chunks == 1 || turns > kExactInFloat ||
+        !has_mask_that_ignores_products(attention_.scores)) {
+      return w.line("ROLLED for (Index chunk = part; chunk < $; chunk += $) {", chunks, parts);
+    }
+    const int64_t length = at_once_ * teams();
+    w.line(R"(float ends[2] = {-$.0f, -1.0f};
+              ROLLED for (Index n = thread; n < $; n += $) {
+                const Index turn = n / $, key = (turn * $ + part) * $ + n % $;)",
+           turns, turns * length, kThreads, length, parts, length, length);
+    const Coordinates row = open_row(w);
+    w.line(R"(if (($) != -INFINITE) {
+                ends[0] = fmax(ends[0], -(float)turn);
+                ends[1] = (float)turn;
+              })",
+           open_score(w, followed_by(row, {w.let(clamped_below("key", keys_))}), kNaNText));
     w.close(3);
+    combine(w, {kThreads}, Opcode::reduce_max, "ends", 2);
+    w.line(R"(ROLLED for (Index turn = (Index)-ends[0]; turn <= (Index)ends[1]; ++turn) {
+                const Index chunk = turn * $ + part;)",
+           parts);
   }
 
   // Moves row `m` from its largest score so far to `peak`.

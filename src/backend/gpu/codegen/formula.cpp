@@ -103,6 +103,25 @@ std::string sum_of(Domain domain, const std::string& a, const std::string& b) {
   return with_arguments((domain == Domain::real ? real_form : integer_form)(Opcode::add), {a, b});
 }
 
+bool has_mask_that_ignores_products(const Expr& scores) {
+  using enum Opcode;
+  std::vector<bool> depends(scores.code.size(), false);
+  bool selects = false;
+  for (TermId term = 0; term < scores.size(); ++term) {
+    const Instruction& instruction = scores[term];
+    const Opcode opcode = instruction.opcode;
+    depends[term] = opcode == accumulator;
+    for (int i = 0; i < arity_of(opcode); ++i) {
+      if (depends[instruction.args[i]]) depends[term] = true;
+    }
+    const bool loses_nan = (opcode >= less && opcode <= equal) || opcode == saturate ||
+                           opcode == to_integer || opcode == pow;
+    if (opcode == select ? depends[instruction.args[0]] : loses_nan && depends[term]) return false;
+    selects |= opcode == select;
+  }
+  return selects;
+}
+
 Formula::Formula(Writer& writer, const Expr& expr, std::span<const View> inputs, Lanes lanes,
                  int64_t steps)
     : writer_(writer),

@@ -12,6 +12,10 @@ std::string apply_to_reals(Opcode opcode, const std::string& a, const std::strin
                            const std::string& c = "");
 std::string sum_of(Domain domain, const std::string& a, const std::string& b);
 
+inline constexpr const char* kNaNText = "as_float(0x7fc00000u)";
+// Whether a score that is -inf for a product of NaN is so for every product, and can be.
+bool has_mask_that_ignores_products(const Expr& scores);
+
 // In the text that it reads and writes, the lane is `l`.
 class Formula {
  public:

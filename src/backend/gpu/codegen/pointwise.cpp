@@ -1,5 +1,7 @@
 // The primitives for which a thread gathers its own points' sources: pooling, narrow convolutions,
 // resampling and table look-ups.
+#include <bit>
+
 #include "backend/gpu/codegen/families.hpp"
 #include "backend/gpu/codegen/formula.hpp"
 #include "backend/gpu/codegen/spaces.hpp"
@@ -70,20 +72,23 @@ Coordinates open_window(Writer& w, const Window& window, const View& view, Coord
   return taps;
 }
 
-std::string table_of(const std::vector<std::string>& entries) {
-  return entries.empty() ? "{0}" : fill("{$}", joined(entries, ","));
-}
-
-void declare_taps(Writer& w, const Taps& taps, int axis) {
-  for (const auto& [name, numbers] :
-       {std::pair("starts", &taps.starts), std::pair("positions", &taps.positions)}) {
-    std::vector<std::string> entries;
-    for (const int64_t number : *numbers) entries.push_back(to_text(number));
-    w.line("TABLE Index $$[] = $;", name, axis, table_of(entries));
+// For each axis, where the taps of each position begin and end; then each tap's source position and
+// the bits of its weight. Intel's compiler for pvc ends the process on some kernels that have
+// several tables, so this is one. Returns where each axis begins.
+Dims declare_taps(Writer& w, const std::vector<Taps>& axes) {
+  std::vector<std::string> entries;
+  Dims beginnings;
+  for (const Taps& taps : axes) {
+    beginnings.push_back(std::ssize(entries));
+    const int64_t first_tap = std::ssize(entries) + std::ssize(taps.starts);
+    for (const int64_t start : taps.starts) entries.push_back(to_text(first_tap + 2 * start));
+    for (size_t i = 0; i < taps.weights.size(); ++i) {
+      entries.push_back(to_text(taps.positions[i]));
+      entries.push_back(fill("$u", std::bit_cast<uint32_t>(taps.weights[i])));
+    }
   }
-  std::vector<std::string> weights;
-  for (const float weight : taps.weights) weights.push_back(real_text(weight));
-  w.line("TABLE float weights$[] = $;", axis, table_of(weights));
+  if (!entries.empty()) w.line("TABLE Natural taps[] = {$};", joined(entries, ","));
+  return beginnings;
 }
 
 }  // namespace
@@ -147,18 +152,17 @@ void generate_resample(Generator& generator, const Node& node) {
   PointwiseKernel kernel(generator, node, "resample", kept);
   Writer& w = kernel.w;
   kernel.declare_result("0.0f");
-  for (int axis = 0; axis < std::ssize(axes); ++axis) {
-    if ((kept & axis_bit(axis)) == 0) declare_taps(w, axes[axis], axis);
-  }
+  const Dims beginnings = declare_taps(w, axes);
   Coordinates source = kernel.at;
   std::vector<std::string> weights{"1.0f"};
   for (int axis = 0; axis < std::ssize(axes); ++axis) {
     if ((kept & axis_bit(axis)) != 0) continue;
     const std::string tap = fill("tap$", axis);
-    w.line("ROLLED for (Index $ = starts$[$]; $ < starts$[$ + 1]; ++$) {", tap, axis, source[axis],
-           tap, axis, source[axis], tap);
-    source[axis] = w.let(fill("positions$[$]", axis, tap));
-    weights.push_back(fill("weights$[$]", axis, tap));
+    const std::string slot = w.let(fill("$ + $", beginnings[axis], source[axis]));
+    w.line("ROLLED for (Natural $ = taps[$]; $ < taps[$ + 1]; $ += 2) {", tap, slot, tap, slot,
+           tap);
+    source[axis] = w.let(fill("(Index)taps[$]", tap));
+    weights.push_back(fill("as_float((u32)taps[$ + 1])", tap));
   }
   const Fragment x = load(w, node.operands[0], source, kernel.lanes);
   kernel.update(fill("fma($, $, result[l])", joined(weights, " * "), x.value("l")));

@@ -12,26 +12,6 @@ namespace {
 
 constexpr int64_t kKeys = 64;
 
-// Whether a score that is -inf for a product of NaN is so for every product, and can be.
-bool has_mask_that_ignores_products(const Expr& scores) {
-  using enum Opcode;
-  std::vector<bool> depends(scores.code.size(), false);
-  bool selects = false;
-  for (TermId term = 0; term < scores.size(); ++term) {
-    const Instruction& instruction = scores[term];
-    const Opcode opcode = instruction.opcode;
-    depends[term] = opcode == accumulator;
-    for (int i = 0; i < arity_of(opcode); ++i) {
-      if (depends[instruction.args[i]]) depends[term] = true;
-    }
-    const bool loses_nan = (opcode >= less && opcode <= equal) || opcode == saturate ||
-                           opcode == to_integer || opcode == pow;
-    if (opcode == select ? depends[instruction.args[0]] : loses_nan && depends[term]) return false;
-    selects |= opcode == select;
-  }
-  return selects;
-}
-
 DataType tile_type(const Generator& generator, const Node& node) {
   const DataType type = node.operands[0].type;
   const bool alike = node.operands[1].type == type && node.operands[2].type == type;
@@ -120,7 +100,7 @@ class AttentionKernel {
 
   void skip_if_masked() {
     w_.line("{");
-    compute_scores("as_float(0x7fc00000u)");
+    compute_scores(kNaNText);
     combine(w_, {kUsualThreads}, Opcode::reduce_max, "most", 1);
     w_.line("if (most[0] == -INFINITE) continue;\n}");
   }
@@ -162,7 +142,7 @@ class AttentionKernel {
       w_.line("if (own_key == 0 && first_column == 0 && first_query + own_row < $) {", queries_);
       store_one(w_, *statistics, followed_by(batch_, {"first_query + own_row", "0"}),
                 fill("(total[0] == 0.0f ? $ : largest + log(total[0]))",
-                     attention_.inf_as_zero ? "0.0f" : "as_float(0x7fc00000u)"));
+                     attention_.inf_as_zero ? "0.0f" : kNaNText));
       w_.close();
     }
     const Lanes lanes{last_, power_of_two_in(node_.space[last_], best_lanes(node_, last_))};

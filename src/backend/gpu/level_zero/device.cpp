@@ -2,17 +2,15 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <map>
 
+#include "backend/gpu/level_zero/options.hpp"
 #include "backend/gpu/level_zero/spirv.hpp"
 #include "backend/gpu/level_zero/stream.hpp"
 
 namespace kerf::impl::level_zero {
 namespace {
-
-// Without these, offsets wrap at 4 GB, and quotients are too rough for Quantize's ties.
-constexpr const char* kBuildFlags =
-    "-ze-opt-greater-than-4GB-buffer-required -ze-fp32-correctly-rounded-divide-sqrt";
 
 // Its arguments are state of the handle, so threads take turns from setting them to the launch.
 struct KernelObject {
@@ -77,8 +75,9 @@ Device::Device(size_t number, const Hardware& hardware, ze_context_handle_t cont
       context_(context),
       signals_(context) {
   const auto description = hardware.queue_description(ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS);
-  upload_list_ = create("open the Level Zero device", api().zeCommandListDestroy,
-                        api().zeCommandListCreateImmediate, context, hardware.handle, &description);
+  staging_list_ =
+      create("open the Level Zero device", api().zeCommandListDestroy,
+             api().zeCommandListCreateImmediate, context, hardware.handle, &description);
 }
 
 std::unique_ptr<Queue> Device::make_queue(const kerf_stream_options& options,
@@ -96,7 +95,7 @@ void* Device::allocate(size_t bytes) {
       .flags = ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE};
   const ze_device_mem_alloc_desc_t description{
       .stype = ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC,
-      .pNext = bytes >= hardware_.properties.maxMemAllocSize ? &beyond_limit : nullptr};
+      .pNext = bytes > hardware_.properties.maxMemAllocSize ? &beyond_limit : nullptr};
   void* data = nullptr;
   const ze_result_t result = api().zeMemAllocDevice(context_, &description, bytes, kBufferAlignment,
                                                     hardware_.handle, &data);
@@ -111,10 +110,33 @@ void* Device::allocate(size_t bytes) {
 void Device::deallocate(void* data) noexcept { api().zeMemFree(context_, data); }
 
 void Device::copy_from_host(void* to, const void* from, size_t bytes) {
-  const std::scoped_lock lock(upload_mutex_);
-  check(
-      api().zeCommandListAppendMemoryCopy(upload_list_.get(), to, from, bytes, nullptr, 0, nullptr),
-      "copy to the Level Zero device");
+  copy_through_staging(static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes,
+                       false);
+}
+
+// The specification lets a copy name only memory that the device can reach, and what malloc gives
+// may not be.
+void Device::copy_through_staging(std::byte* to, const std::byte* from, size_t bytes,
+                                  bool to_host) {
+  constexpr size_t kStagingBytes = size_t{4} << 20;
+  constexpr const char* kAction = "copy between the host and the Level Zero device";
+  const std::scoped_lock lock(staging_mutex_);
+  if (staging_ == nullptr) {
+    const ze_host_mem_alloc_desc_t description{ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC};
+    void* fresh = nullptr;
+    check(api().zeMemAllocHost(context_, &description, kStagingBytes, kBufferAlignment, &fresh),
+          kAction);
+    staging_ = fresh;
+  }
+  for (size_t done = 0; done < bytes; done += kStagingBytes) {
+    const size_t piece = std::min(bytes - done, kStagingBytes);
+    if (!to_host) std::memcpy(staging_, from + done, piece);
+    check(api().zeCommandListAppendMemoryCopy(staging_list_.get(), to_host ? staging_ : to + done,
+                                              to_host ? from + done : staging_, piece, nullptr, 0,
+                                              nullptr),
+          kAction);
+    if (to_host) std::memcpy(to + done, staging_, piece);
+  }
 }
 
 std::string Device::compiler_identity() {

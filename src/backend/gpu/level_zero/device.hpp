@@ -40,6 +40,8 @@ class Device final : public gpu::Device {
   void* allocate(size_t bytes) override;
   void deallocate(void* data) noexcept override;
   void copy_from_host(void* to, const void* from, size_t bytes) override;
+  // Between USM and the host's other memory. It blocks, but waits for no stream's work.
+  void copy_through_staging(std::byte* to, const std::byte* from, size_t bytes, bool to_host);
 
   std::string compiler_identity() override;
   std::string compile(const std::string& source) override;
@@ -53,8 +55,9 @@ class Device final : public gpu::Device {
   const Hardware& hardware_;
   ze_context_handle_t context_;
   SignalPool signals_;
-  std::mutex upload_mutex_;
-  Owned<ze_command_list_handle_t> upload_list_{nullptr, nullptr};
+  std::mutex staging_mutex_;
+  Owned<ze_command_list_handle_t> staging_list_{nullptr, nullptr};  // synchronous
+  void* staging_ = nullptr;
 };
 
 }  // namespace kerf::impl::level_zero

@@ -1,5 +1,7 @@
 #include "backend/gpu/level_zero/loader.hpp"
 
+#include <dlfcn.h>
+
 #include <array>
 #include <charconv>
 
@@ -38,6 +40,7 @@ std::string in_hexadecimal(uint32_t number) {
 Loader::Loader() {
   const gpu::SharedLibrary library("libze_loader.so.1", "KERF_LEVEL_ZERO_LIBRARY");
   KERF_LEVEL_ZERO_FUNCTIONS(KERF_FIND_SYMBOL)
+  init_drivers = reinterpret_cast<decltype(init_drivers)>(dlsym(library.handle(), "zeInitDrivers"));
 }
 
 const Loader& api() {

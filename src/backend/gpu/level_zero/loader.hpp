@@ -1,4 +1,4 @@
-// The Level Zero loader, which is loaded when it is first needed. All calls are of API 1.4.
+// The Level Zero loader, which is loaded when it is first needed. API 1.4 is enough.
 #pragma once
 
 #include <level_zero/ze_api.h>
@@ -62,9 +62,18 @@ namespace kerf::impl::level_zero {
   X(zeModuleDestroy)                         \
   X(zeModuleGetNativeBinary)
 
+// API 1.10's ze_init_driver_type_desc_t, asking for GPUs.
+struct GpuDriversWanted {
+  uint32_t stype = 0x00020021;
+  const void* next = nullptr;
+  uint32_t flags = 1;
+};
+
 struct Loader {
   Loader();
   KERF_LEVEL_ZERO_FUNCTIONS(KERF_DECLARE_SYMBOL)
+  // zeInitDrivers, or null before API 1.10.
+  ze_result_t (*init_drivers)(uint32_t*, ze_driver_handle_t*, GpuDriversWanted*) = nullptr;
 };
 
 // Throws KERF_UNSUPPORTED if it cannot be loaded.

@@ -1,5 +1,6 @@
 #include "backend/gpu/level_zero/platform.hpp"
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 
@@ -47,23 +48,40 @@ std::vector<Hardware> gpus_of(ze_driver_handle_t driver) {
     check(api().zeDeviceGetProperties(handle, &gpu.properties), kQuery);
     if (gpu.properties.type != ZE_DEVICE_TYPE_GPU) continue;
     check(api().zeDeviceGetComputeProperties(handle, &gpu.limits), kQuery);
-    for (const auto& group : list_of(
-             ze_command_queue_group_properties_t{ZE_STRUCTURE_TYPE_COMMAND_QUEUE_GROUP_PROPERTIES},
-             api().zeDeviceGetCommandQueueGroupProperties, handle)) {
-      if ((group.flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE) != 0) break;
-      ++gpu.compute_ordinal;
-    }
+    const auto groups = list_of(
+        ze_command_queue_group_properties_t{ZE_STRUCTURE_TYPE_COMMAND_QUEUE_GROUP_PROPERTIES},
+        api().zeDeviceGetCommandQueueGroupProperties, handle);
+    const auto compute = std::ranges::find_if(groups, [](const auto& group) {
+      return (group.flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE) != 0;
+    });
+    if (compute == groups.end()) continue;
+    gpu.compute_ordinal = static_cast<uint32_t>(compute - groups.begin());
     gpu.facts = facts_of(gpu);
     gpus.push_back(std::move(gpu));
   }
   return gpus;
 }
 
+// A process must not use both zeDriverGet and zeInitDrivers, and frameworks use the second where
+// the loader and a driver have it.
+std::vector<ze_driver_handle_t> start_drivers() {
+  const auto list_new_way = [](uint32_t* count, ze_driver_handle_t* drivers) {
+    GpuDriversWanted wanted;
+    return api().init_drivers(count, drivers, &wanted);
+  };
+  uint32_t count = 0;
+  if (api().init_drivers != nullptr && list_new_way(&count, nullptr) == ZE_RESULT_SUCCESS &&
+      count != 0) {
+    return list_of(ze_driver_handle_t{}, list_new_way);
+  }
+  check(api().zeInit(ZE_INIT_FLAG_GPU_ONLY), "start a Level Zero driver");
+  return list_of(ze_driver_handle_t{}, api().zeDriverGet);
+}
+
 struct Platform {
   Platform() {
     try {
-      check(api().zeInit(ZE_INIT_FLAG_GPU_ONLY), "start a Level Zero driver");
-      for (ze_driver_handle_t candidate : list_of(ze_driver_handle_t{}, api().zeDriverGet)) {
+      for (ze_driver_handle_t candidate : start_drivers()) {
         driver = candidate;
         gpus = gpus_of(driver);
         if (!gpus.empty()) return;
@@ -81,6 +99,7 @@ struct Platform {
   std::mutex mutex;
   ze_context_handle_t own_context = nullptr;  // for all the GPUs
   std::map<std::pair<size_t, void*>, std::unique_ptr<Device>> opened;
+  size_t callers_devices = 0;
 };
 
 // Never destroyed: the driver shuts down by itself, and handles may outlive statics.
@@ -108,7 +127,7 @@ Accelerator& open_device(size_t index, void* context) {
   // Modules belong to a context, so each of the caller's counts as one more device.
   device = context == nullptr
                ? std::make_unique<Device>(index, all.gpus[index], all.own_context)
-               : std::make_unique<Device>(all.gpus.size() + all.opened.size(), all.gpus[index],
+               : std::make_unique<Device>(all.gpus.size() + all.callers_devices++, all.gpus[index],
                                           static_cast<ze_context_handle_t>(context));
   return *device;
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <mutex>
 
+#include "backend/gpu/level_zero/options.hpp"
 #include "backend/gpu/shared_library.hpp"
 #include "ir/error.hpp"
 
@@ -61,7 +62,8 @@ std::string ocloc_identity() { return "ocloc build " + ocloc().build; }
 
 std::string compile_to_spirv(const std::string& source) {
   const char* name = "kerf.cl";
-  std::array words{"ocloc", "compile", "-q", "-spv_only", "-file", name, "-options", "-w"};
+  std::array words{"ocloc", "compile", "-q",       "-spv_only",
+                   "-file", name,      "-options", kFrontEndFlags};
   const auto* text = reinterpret_cast<const uint8_t*>(source.c_str());
   const uint64_t size = source.size() + 1;
   const std::scoped_lock lock(ocloc().mutex);

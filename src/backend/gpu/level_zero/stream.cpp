@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cstring>
 #include <list>
+#include <optional>
 
 #include "backend/gpu/stream.hpp"
 #include "compiler/sequence.hpp"
@@ -11,6 +14,13 @@ namespace kerf::impl::level_zero {
 namespace {
 
 using CommandList = Owned<ze_command_list_handle_t>;
+
+constexpr const char* kQueryMemory = "query Level Zero memory";
+
+struct Allocation {
+  std::optional<uint64_t> id;          // none unless it is USM of the context
+  ze_device_handle_t owner = nullptr;  // null unless it is a device's own memory
+};
 
 // The commands up to a signal, and all that must outlive them.
 struct Batch {
@@ -112,9 +122,23 @@ class LevelZeroStream final : public gpu::Stream {
  private:
   class ListRecording final : public gpu::Recording {
    public:
-    ListRecording(LevelZeroStream& stream, CommandList list)
-        : stream_(stream), list_(std::make_shared<const CommandList>(std::move(list))) {}
+    ListRecording(LevelZeroStream& stream, CommandList list, const Submission& submission)
+        : stream_(stream), list_(std::make_shared<const CommandList>(std::move(list))) {
+      std::vector<uint64_t> addresses;
+      submission.steps.append_bindings(submission.table, submission.arena, addresses);
+      for (const uint64_t address : addresses) {
+        const auto* data = std::bit_cast<const void*>(address);
+        if (data != nullptr) allocations_.emplace_back(data, stream.allocation_at(data).id);
+      }
+    }
 
+    // A list names allocations, so it does not serve a new one at the address of one that was
+    // freed.
+    bool is_stale() const override {
+      return std::ranges::any_of(allocations_, [&](const auto& known) {
+        return stream_.allocation_at(known.first).id != known.second;
+      });
+    }
     // A list must not be submitted while it runs.
     bool can_replay() override {
       stream_.retire_batches();
@@ -128,6 +152,7 @@ class LevelZeroStream final : public gpu::Stream {
    private:
     LevelZeroStream& stream_;
     std::shared_ptr<const CommandList> list_;
+    std::vector<std::pair<const void*, std::optional<uint64_t>>> allocations_;
   };
 
   CommandList make_list() const {
@@ -228,30 +253,45 @@ class LevelZeroStream final : public gpu::Stream {
     retire_batches();
   }
 
-  // Throws if the device cannot reach it.
-  ze_memory_type_t type_of(const void* data) const {
-    constexpr const char* kAction = "query Level Zero memory";
-    ze_device_handle_t own = device_.hardware().handle;
+  Allocation allocation_at(const void* data) const {
     ze_device_handle_t owner = nullptr;
     ze_memory_allocation_properties_t properties{ZE_STRUCTURE_TYPE_MEMORY_ALLOCATION_PROPERTIES};
-    check(api().zeMemGetAllocProperties(device_.context(), data, &properties, &owner), kAction);
-    if (properties.type == ZE_MEMORY_TYPE_DEVICE && owner != own) {
+    check(api().zeMemGetAllocProperties(device_.context(), data, &properties, &owner),
+          kQueryMemory);
+    if (properties.type == ZE_MEMORY_TYPE_UNKNOWN) return {};
+    return {properties.id, properties.type == ZE_MEMORY_TYPE_DEVICE ? owner : nullptr};
+  }
+
+  // Throws if it is USM that the device cannot reach.
+  bool is_usm(const void* data) const {
+    const Allocation allocation = allocation_at(data);
+    ze_device_handle_t own = device_.hardware().handle;
+    if (allocation.owner != nullptr && allocation.owner != own) {
       ze_bool_t is_peer = 0;
-      check(api().zeDeviceCanAccessPeer(own, owner, &is_peer), kAction);
+      check(api().zeDeviceCanAccessPeer(own, allocation.owner, &is_peer), kQueryMemory);
       if (is_peer == 0) {
         fail(KERF_UNSUPPORTED, "these two devices cannot reach each other; copy through the host");
       }
     }
-    return properties.type;
+    return allocation.id.has_value();
   }
 
   // Nothing puts off the freeing of the host's own memory, so a copy that uses it blocks.
   void queue_copy(std::byte* to, const std::byte* from, size_t bytes) override {
-    const std::array types{type_of(to), type_of(from)};
-    append_barrier(open_list());
-    check(api().zeCommandListAppendMemoryCopy(open_list(), to, from, bytes, nullptr, 0, nullptr),
+    const bool to_host = !is_usm(to);
+    const bool from_host = !is_usm(from);
+    if (!to_host && !from_host) {
+      append_barrier(open_list());
+      return check(
+          api().zeCommandListAppendMemoryCopy(open_list(), to, from, bytes, nullptr, 0, nullptr),
           "queue a Level Zero copy");
-    if (std::ranges::count(types, ZE_MEMORY_TYPE_UNKNOWN) != 0) synchronize();
+    }
+    synchronize();
+    if (to_host && from_host) {
+      std::memmove(to, from, bytes);
+    } else {
+      device_.copy_through_staging(to, from, bytes, to_host);
+    }
   }
 
   // A step that fails here runs again directly, and reports its fault then.
@@ -262,7 +302,7 @@ class LevelZeroStream final : public gpu::Stream {
       recorder_ = list.get();
       submission.steps.run(submission.table, submission.arena, this);
       check(api().zeCommandListClose(recorder_), "close a Level Zero command list");
-      recording = std::make_unique<ListRecording>(*this, std::move(list));
+      recording = std::make_unique<ListRecording>(*this, std::move(list), submission);
     } catch (const std::exception&) {
       recording.reset();
     }
