@@ -75,7 +75,9 @@ kerf_add_batched_test(level_zero_newer_loader
 set(emulated KERF_TEST_DRIVER_EMULATE_SUB_GROUPS=1)
 # These put their tensors between guard pages of their own, in the host's memory.
 set(on_host KERF_TEST_DRIVER_HOST_MEMORY=1 ${emulated})
-set(sweeps *Every*:*AttributesOf*:*OperandsOfAttention*:*AxesOf*:*LevelsOff*)
+set(sweeps *Every* *AttributesOf* *OperandsOf* *AxesOf* *GroupsOf* *MaskedTiles* *EdgesOfTiles*
+           *LevelsOff*)
+list(JOIN sweeps : sweeps)
 kerf_add_batched_test(level_zero_pitfalls ENVIRONMENT ${on_host}
                       COMMAND pitfalls_test --gtest_filter=*/level_zero_*:-${sweeps})
 kerf_add_batched_test(level_zero_all_pitfalls CONFIGURATIONS full ENVIRONMENT ${on_host}

@@ -13,6 +13,7 @@
 #include <map>
 #include <set>
 #include <sstream>
+#include <tuple>
 #include <utility>
 
 #include "level_zero/driver/compiler.hpp"
@@ -42,11 +43,12 @@ std::string family_of(const KernelSource& kernel) {
   return kernel.entry.substr(0, kernel.entry.rfind('_'));
 }
 
-// One of each form comes before a second of any, and the families take turns.
+// One of each form comes before a second of any, and the families take turns, with
+// sub-groups and without.
 std::vector<Item> read_in_order(const fs::path& folder) {
   const std::set<fs::path> files{fs::directory_iterator(folder), {}};
   std::map<std::string, size_t> of_form;
-  std::map<std::pair<std::string, size_t>, size_t> of_family;
+  std::map<std::tuple<std::string, bool, size_t>, size_t> of_family;
   std::vector<Item> items;
   for (const fs::path& file : files) {
     if (file.extension() != ".cl") continue;
@@ -54,9 +56,10 @@ std::vector<Item> read_in_order(const fs::path& folder) {
     source << std::ifstream(file).rdbuf();
     const KernelSource kernel = kernels_in(source.str()).at(0);
     const size_t repeats = of_form[form_of(kernel)]++;
-    items.push_back({fs::path(file).replace_extension(".passed"),
-                     kernel,
-                     {repeats, of_family[{family_of(kernel), repeats}]++}});
+    items.push_back(
+        {fs::path(file).replace_extension(".passed"),
+         kernel,
+         {repeats, of_family[{family_of(kernel), kernel.uses_sub_groups(), repeats}]++}});
   }
   std::ranges::stable_sort(items, {}, &Item::rank);
   return items;
