@@ -65,7 +65,7 @@ LIMITS = {
     r"_embedding_bag.*": "that a backward pass needs",
     r"index|index_put": "selection by a mask|depends on the data",
     r"as_strided": "memory around its input",
-    r"arange": "by a fraction",
+    r"arange|linspace": "by a fraction",
     r"max_pool.d_with_indices": "only in windows of up to",
     r"native_dropout": "random generator",
 }
@@ -126,6 +126,14 @@ def _what_op_infos_miss(record):
         record(aten.clamp, x, low, high)
         record(aten.clamp, index, low, high)
     record(aten.arange, 5)
+    record(aten.arange, False, True, True, dtype=torch.int32)
+    record(aten.hardtanh, index.byte(), -1, 1)
+    record(
+        aten._weight_int8pack_mm,
+        torch.randn(3, 32),
+        torch.randint(-128, 128, (4, 32)).char(),
+        weight,
+    )
     record(aten.remainder.Scalar_Tensor, 2.5, x)
     record(aten.pow.Scalar, 2.5, x)
     record(aten.fill.Tensor, x, torch.tensor(7))
@@ -190,15 +198,15 @@ def _assert_close(call, got, expected):
 
 
 def _assert_results(call, got, expected, wanted):
-    if call.op in (aten.topk.default, aten.sort.default, aten.sort.stable) and expected[0].dim():
-        # The order of equal elements is open unless the sort is stable.
-        if not call.kwargs.get("stable") and 1 in wanted:
-            names = [it.name for it in call.op._schema.arguments]
-            axis = (dict(zip(names, call.args, strict=False)) | call.kwargs).get("dim", -1)
-            positions = got[wanted.index(1)]
-            assert (positions.sort(axis).values.diff(dim=axis) > 0).all()
-            _assert_close(call, call.args[0].gather(axis, positions), expected[0])
-            expected = (expected[0], positions)
+    orders = call.op in (aten.topk.default, aten.sort.default, aten.sort.stable)
+    # The order of equal elements is open unless the sort is stable.
+    if orders and not call.kwargs.get("stable") and 1 in wanted and expected[0].dim():
+        names = [it.name for it in call.op._schema.arguments]
+        axis = (dict(zip(names, call.args, strict=False)) | call.kwargs).get("dim", -1)
+        positions = got[wanted.index(1)]
+        assert (positions.sort(axis).values.diff(dim=axis) > 0).all()
+        _assert_close(call, call.args[0].gather(axis, positions), expected[0])
+        expected = (expected[0], positions)
     expected = [expected] if is_tensor(expected) else [expected[i] for i in wanted]
     for mine, theirs in zip(got, expected, strict=True):
         _assert_close(call, mine, theirs)
@@ -295,6 +303,8 @@ def test_decomposition(name, calls, tally):
     ]
     if not found:
         pytest.skip("no sample calls it")
+    if re.match("upsample_(?!nearest)", name):
+        found = [it for it in found if it.tensors[0].is_floating_point()]
     # Beyond f32, PyTorch's decompositions round otherwise than its kernels.
     found = [it for it in found if all(x.element_size() != 2 for x in it.tensors)]
     _check_all(

@@ -107,6 +107,11 @@ def test_sizes_that_depend_on_data_stay_in_pytorch():
     assert order.index("nonzero") < order.index("ones")
 
 
+def test_sparse_tensors_stay_in_pytorch():
+    call = Call(aten.mm.default, (torch.eye(3).to_sparse(), torch.ones(3, 2)), {})
+    assert "no sparse" in reasons_of(translate(call.graph(call.run(), [0])))["mm_default"]
+
+
 def test_random_draws_keep_their_order():
     def function(x):
         first = torch.bernoulli(x.sigmoid().lgamma().sigmoid())
@@ -327,3 +332,40 @@ def _tanh_gelu(x, half=0.5, one=1.0, cubic=0.044715):
 def test_gelu_that_is_spelled_out(function, is_gelu):
     translation, _ = check(function, torch.randn(40) * 2)
     assert ("GELU" in kinds_of(translation)) == is_gelu
+
+
+@pytest.mark.parametrize(
+    ("visible", "queries", "causal", "mask"),
+    [
+        (lambda i, j, padding: j <= i, 5, "top_left", None),
+        (lambda i, j, padding: (i + 4 >= j) & padding, 5, "bottom_right", [2, 1, 1, 9]),
+        (lambda i, j, padding: padding & (j - 8 <= i), 1, "none", [2, 1, 1, 9]),
+        (lambda i, j, padding: torch.ones(5, 9, dtype=torch.bool).tril(4), 5, "bottom_right", None),
+        (lambda i, j, padding: (j <= i) & (j > i - 2), 5, "top_left", [5, 9]),
+        (lambda i, j, padding: j <= i + 1, 5, "none", [5, 9]),
+        (lambda i, j, padding: j >= i, 9, "none", [9, 9]),
+        (lambda i, j, padding: (j <= i) | padding, 5, "none", [2, 1, 5, 9]),
+        (lambda i, j, padding: j <= i[..., None].expand(2, 1, 9), 2, "none", [2, 1, 9]),
+    ],
+)
+def test_a_causal_mask_becomes_a_flag(visible, queries, causal, mask):
+    def function(query, key, padding):
+        shown = visible(torch.arange(queries)[:, None], torch.arange(9), padding)
+        return F.scaled_dot_product_attention(query, key, key, shown.expand(2, 2, queries, 9))
+
+    padding = torch.arange(9) >= torch.tensor([0, 6]).view(2, 1, 1, 1)
+    translation, _ = check(
+        function, torch.randn(2, 2, queries, 8), torch.randn(2, 2, 9, 8), padding
+    )
+    (op,) = (it for it in ops_of(translation) if it["kind"] == "ScaledDotProductAttention")
+    assert op["attrs"]["causal"]["value"] == causal
+    assert [it["shape"] for it in op["inputs"][3:]] == ([mask] if mask else [])
+
+
+def test_attention_that_is_spelled_out_copies_no_heads():
+    def function(*inputs):
+        query, key, value = (it.transpose(1, 2) for it in inputs)
+        return (query @ key.mT * 0.25).softmax(-1) @ value
+
+    _, kernels = check(function, *torch.randn(3, 2, 40, 4, 16))
+    assert len(kernels) == 1 and "attention" in kernels[0]

@@ -80,7 +80,7 @@ class _Assembly:
             draft.kind,
             self._ports(draft.inputs),
             self._ports(draft.outputs),
-            draft.attrs,
+            self._builder.attributes(draft.attrs),
             draft.node.name,
         )
         for name, body in draft.bodies.items():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -27,6 +28,16 @@ _REAL_OPS: dict[Any, str] = {
     functions.FloatTrueDiv: "Divide",
     functions.IntTrueDiv: "Divide",
 }
+
+
+# Kerf takes these numbers for symbolic sizes.
+_RESERVED = range(-0x4B45524600000000, -0x4B45524600000000 + 2**40)
+
+
+def _outside_symbols(number: int) -> int:
+    if number in _RESERVED or not -(2**63) <= number < 2**63:
+        raise Unsupported(f"Kerf's attributes cannot hold {number}")
+    return number
 
 
 @dataclass
@@ -82,11 +93,11 @@ class Builder:
             self.node, self.expected, self.wanted, self._first_id = state
 
     def value_like(self, example: torch.Tensor) -> Value:
-        dense = example.layout == torch.strided and not example.is_nested
-        value = Value(self, example.dtype, map(self.sizes.number, example.shape if dense else ()))
+        dims = [1] * example.dim() if example.is_nested else example.shape
+        value = Value(self, example.dtype, map(self.sizes.number, dims))
         value.declared = True
         try:
-            if not dense:
+            if example.layout != torch.strided or example.is_nested:
                 raise Unsupported("Kerf has no sparse or nested tensors")
             if example.is_conj() or example.is_neg():
                 raise Unsupported("Kerf has no lazily negated tensors")
@@ -114,7 +125,7 @@ class Builder:
             value.require_known()
         for value in outputs:
             self._check_describable(value)
-        attrs = {name: self._attribute(value) for name, value in attrs.items()}
+        self.attributes(attrs)
         self.add(Draft(kind, inputs, outputs, attrs, self.node, kept=not outputs))
         return self.drafts[-1]
 
@@ -165,13 +176,13 @@ class Builder:
             return {"value": float(number)}
         if dtype == torch.bool:
             return {"integer_value": int(bool(number))}
-        # Kerf reserves some of the most negative integers for symbolic sizes.
-        if not (-(2**62) < number < 2**63 or number == -(2**63)):
-            raise Unsupported(f"{number} is outside the range of Kerf's integer attributes")
+        if not math.isfinite(number):
+            raise Unsupported(f"{number} is no integer")
         return {"integer_value": int(number)}
 
     def iota(self, count: Dim, start: Dim = 0, step: Dim = 1) -> Value:
-        return self.op("Iota", [], [count], torch.int64, shape=[count], start=start, step=step)
+        # The signs make integers of booleans.
+        return self.op("Iota", [], [count], torch.int64, shape=[count], start=+start, step=+step)
 
     def concat(self, parts: Sequence[Value], axis: int) -> Value:
         parts = [part for part in parts if part.dims[axis] != 0] or parts[:1]
@@ -205,11 +216,15 @@ class Builder:
         if type(number) in _REAL_OPS:
             terms = map(self._real, number.args)
             return functools.reduce(lambda a, b: a.binary(_REAL_OPS[type(number)], b), terms)
-        if not self.sizes.follows_from_inputs(number):
-            raise Unsupported(f"{number} depends on the data of a tensor")
         raise Unsupported(f"Kerf has no formula for {number}")
 
+    def attributes(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        """As Kerf takes them. Raises Unsupported if it cannot."""
+        return {name: self._attribute(value) for name, value in attrs.items()}
+
     def _attribute(self, value: Any) -> Any:
+        if type(value) is int:
+            return _outside_symbols(value)
         if isinstance(value, list | tuple):
             return [self._attribute(item) for item in value]
         if isinstance(value, complex):

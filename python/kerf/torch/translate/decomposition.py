@@ -26,7 +26,7 @@ _NAMES = """
     elu_backward expand_copy eye frac glu glu_backward grid_sampler_2d hardshrink
     hardsigmoid_backward hardswish_backward hardtanh_backward heaviside huber_loss
     huber_loss_backward im2col index_fill isneginf isposinf leaky_relu_backward lerp linalg_cross
-    linspace log_sigmoid_backward log_sigmoid_forward logaddexp logaddexp2 logit logit_backward
+    log_sigmoid_backward log_sigmoid_forward logaddexp logaddexp2 logit logit_backward
     logsumexp mish_backward mse_loss mse_loss_backward nan_to_num nansum narrow_copy native_batch_norm
     native_batch_norm_backward native_dropout_backward native_group_norm_backward
     nll_loss2d_backward nll_loss2d_forward nll_loss_backward nll_loss_forward norm permute_copy
@@ -34,17 +34,22 @@ _NAMES = """
     reflection_pad3d_backward renorm roll rot90 select_backward sigmoid_backward silu_backward sinc
     slice_backward smooth_l1_loss smooth_l1_loss_backward soft_margin_loss soft_margin_loss_backward
     softplus_backward softshrink softshrink_backward special_entr special_xlog1py
-    split_with_sizes_copy squeeze_copy t_copy take tanh_backward threshold trace transpose_copy
+    split_with_sizes_copy squeeze_copy t_copy tanh_backward threshold trace transpose_copy
     unfold_backward unfold_copy unsqueeze_copy upsample_bicubic2d upsample_bilinear2d
     upsample_linear1d upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_trilinear3d
     xlogy
 """
 
 
-def _where_kerf_has_the_types(decomposition: Callable[..., Any]) -> Callable[..., Any]:
+def _where_kerf_has_the_types(op: OpOverload) -> Callable[..., Any]:
     """An op that stays in PyTorch is faster whole."""
+    decomposition = decomposition_table[op]
+    # PyTorch's kernels round blends of integers otherwise than its decompositions.
+    blends = op.__name__.startswith("upsample_") and "nearest" not in op.__name__
 
     def decompose(*args: Any, **kwargs: Any) -> Any:
+        if blends and not args[0].is_floating_point():
+            return NotImplemented
         for leaf in tree_leaves((args, kwargs)):
             dtype = leaf.dtype if isinstance(leaf, torch.Tensor) else leaf
             if isinstance(dtype, torch.dtype) and dtype not in DATA_TYPES:
@@ -58,8 +63,8 @@ def _where_kerf_has_the_types(decomposition: Callable[..., Any]) -> Callable[...
 def _table() -> dict[Any, Callable[..., Any]]:
     packets = {getattr(torch.ops.aten, name, None) for name in _NAMES.split()}
     return {
-        op: _where_kerf_has_the_types(decomposition)
-        for op, decomposition in decomposition_table.items()
+        op: _where_kerf_has_the_types(op)
+        for op in decomposition_table
         if isinstance(op, OpOverload) and op.overloadpacket in packets and not op._schema.is_mutable
     }
 

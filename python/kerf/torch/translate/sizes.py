@@ -29,6 +29,10 @@ def plain(number: Any) -> Any:
     return number
 
 
+def is_whole(number: Any) -> bool:
+    return bool(number.is_integer) if isinstance(number, sympy.Basic) else isinstance(number, int)
+
+
 def static(numbers: Iterable[Dim], what: str) -> list[int]:
     found = [plain(number) for number in numbers]
     if not all(isinstance(number, int) for number in found):

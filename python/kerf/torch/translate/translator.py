@@ -166,13 +166,17 @@ class _Walk:
         for like in wanted.values():
             like.require_known()
 
+        for source in node.all_input_nodes:
+            if not builder.sizes.follows_from_inputs(self.values[source]):
+                raise Unsupported(f"{source.name} depends on the data of a tensor")
+        arguments = map_arg(_arguments(node), self.values.__getitem__)
         if effects.written(node):
-            return mapping(builder, *map_arg(_arguments(node), self.values.__getitem__))
+            return mapping(builder, *arguments)
         results: Any
         if all(0 in like.dims for like in wanted.values()):
             results = {i: builder.full(like.dims, 0, like.dtype) for i, like in wanted.items()}
         else:
-            results = mapping(builder, *map_arg(_arguments(node), self.values.__getitem__))
+            results = mapping(builder, *arguments)
             results = results if several else [results]
         values = [None if isinstance(like, Value) else like for like in builder.expected]
         for i, like in wanted.items():

@@ -98,11 +98,11 @@ class Value:
         fill = self.unexpanded().made_by("Fill")
         return fill.attrs.get("value", fill.attrs.get("integer_value")) if fill else None
 
-    def counts_from_zero(self) -> bool:
-        """Whether its elements are 0, 1, ... in row-major order."""
+    def counts_from(self) -> Dim | None:
+        """n, if its elements are n, n + 1, ... in row-major order."""
         reshape = self.made_by("StaticReshape")
         iota = (reshape.inputs[0] if reshape else self).made_by("Iota")
-        return iota is not None and (iota.attrs["start"], iota.attrs["step"]) == (0, 1)
+        return iota.attrs["start"] if iota and iota.attrs["step"] == 1 else None
 
     def axis(self, axis: int) -> int:
         return axis % max(self.rank, 1)

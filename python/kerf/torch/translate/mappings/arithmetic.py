@@ -3,11 +3,10 @@
 import functools
 from typing import Any
 
-import sympy
 import torch
 
 from ..builder import Builder
-from ..sizes import Unsupported
+from ..sizes import Unsupported, is_whole
 from ..values import Number, Operand, Value, computing_type
 from .registry import maps
 from .spelled_gelu import as_gelu
@@ -20,8 +19,7 @@ def _tier_and_type(operand: Operand) -> tuple[int, torch.dtype]:
         return (2 if operand.dims else 1), operand.dtype
     if isinstance(operand, bool):
         return 0, torch.bool
-    whole = operand.is_integer if isinstance(operand, sympy.Basic) else isinstance(operand, int)
-    return 0, torch.int64 if whole else torch.get_default_dtype()
+    return 0, torch.int64 if is_whole(operand) else torch.get_default_dtype()
 
 
 def _category(dtype: torch.dtype) -> int:
@@ -63,8 +61,10 @@ def _binary(b: Builder, kind: str, x: Operand, y: Operand, **attrs: Any) -> Valu
 
 
 def _sum(b: Builder, kind: str, x: Operand, y: Operand, alpha: Number) -> Value:
-    if isinstance(x, Value) and not b.out.is_floating and y == 0:
-        return x
+    # Attention's masks are known by positions that still count.
+    shifts = is_whole(y) and alpha == 1 and b.out.dtype == torch.int64
+    if shifts and isinstance(x, Value) and (first := x.counts_from()) is not None:
+        return b.iota(x.count, first + y if kind == "Add" else first - y).reshape(x.dims)
     if alpha == 1:
         return _binary(b, kind, x, y)
     left, right = promoted(b, x, y)
@@ -151,7 +151,13 @@ def minimum(b: Builder, x: Operand, y: Operand) -> Value:
     return _binary(b, "Minimum", x, y)
 
 
-@maps("clamp clamp.Tensor hardtanh")
+@maps("hardtanh")
+def hard_tanh(b: Builder, x: Value, low: Number, high: Number) -> Value:
+    # Unlike clamp's, these bounds do not wrap around.
+    return clamp(b, x, max(low, 0) if x.dtype == torch.uint8 else low, high)
+
+
+@maps("clamp clamp.Tensor")
 def clamp(b: Builder, x: Value, low: Operand | None, high: Operand | None) -> Value:
     if x.is_floating and isinstance(low, Real) and isinstance(high, Real) and low <= high:
         return x.apply("Clamp", min=float(low), max=float(high))
@@ -176,9 +182,10 @@ def add_quotient(b: Builder, x: Value, y: Value, z: Value, factor: Number) -> Va
 
 def _compare(kind: str, b: Builder, x: Value, y: Operand) -> Value:
     # Masks spell "every query" so, and without it they need no axis for the queries.
-    if kind == "GreaterEqual" and y == 0 and x.counts_from_zero():
+    if kind == "GreaterEqual" and y == 0 and x.counts_from() == 0:
         return b.full(x.dims, True, torch.bool)
     dtype = common_type(x, y)
+    dtype = torch.int32 if dtype == torch.int16 else dtype
     return x.to(dtype).compare(kind, b.tensor(y, dtype))
 
 

@@ -9,6 +9,7 @@ import torch
 from ..builder import Builder
 from ..sizes import Unsupported, floor_div
 from ..values import Value
+from .attention_masks import split_mask
 from .products import matmul
 from .registry import maps
 
@@ -40,8 +41,10 @@ class _Attention:
         self.key: Value = given["key"]
         self.value: Value = given["value"]
         mask = given.get("attn_mask") or given.get("attn_bias")
-        self.mask: Value | None = mask and mask.unexpanded()
         self.causal = corner if given["is_causal"] else "none"
+        self.mask: Value | None = mask and mask.unexpanded()
+        if mask and self.causal == "none":
+            self.causal, self.mask = split_mask(mask, self.query.dims[-2], self.key.dims[-2])
         self.scale = given["scale"]
 
     def whole(self) -> Value:

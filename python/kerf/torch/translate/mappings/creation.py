@@ -6,7 +6,7 @@ import torch
 from torch.fx import Node
 
 from ..builder import Builder
-from ..sizes import Dim, Unsupported
+from ..sizes import Dim, Unsupported, is_whole
 from ..values import Number, Operand, Value, computing_type
 from .registry import maps
 
@@ -43,13 +43,9 @@ def new_full(b: Builder, x: Value, size: Any, filler: Number, *_: Any) -> Value:
     return _filled(b, filler)
 
 
-def _is_whole(number: Any) -> bool:
-    return isinstance(number, int) or getattr(number, "is_integer", None) is True
-
-
 def _range(b: Builder, start: Number, step: Number) -> Value:
     count = b.out.dims[0]
-    if _is_whole(start) and _is_whole(step):
+    if is_whole(start) and is_whole(step):
         return b.iota(count, start, step)
     if not b.out.is_floating:
         raise Unsupported("it counts integers from or by a fraction")
@@ -69,6 +65,19 @@ def arange_from(b: Builder, start: Number, *_: Any) -> Value:
 @maps("arange.start_step")
 def arange_by(b: Builder, start: Number, end: Number, step: Number, *_: Any) -> Value:
     return _range(b, start, step)
+
+
+@maps("linspace")
+def linspace(b: Builder, start: Number, end: Number, count: Dim, *_: Any) -> Value:
+    if not b.out.is_floating:
+        raise Unsupported("it counts integers from or by a fraction")
+    if count == 1:
+        return _filled(b, start)
+    first, last = b.tensor(start, torch.float32), b.tensor(end, torch.float32)
+    step = (last - first) / (count - 1)
+    # Each half counts from its own end, so that both ends are exact.
+    up, down = b.iota(count), b.iota(count, count - 1, -1)
+    return (up < down).select(first + step * up, last - step * down)
 
 
 @maps("prims::iota")
@@ -107,7 +116,7 @@ def assign(b: Builder, target: Value, source: Operand, *_: Any) -> Value:
     written = b.node.args[0]
     if not isinstance(written, Node) or written.op not in ("placeholder", "get_attr"):
         raise Unsupported("it writes into a tensor that is no input of the graph")
-    if any(user > b.node for user in written.users):
+    if any(user > b.node and user.op != "output" for user in written.users):
         raise Unsupported("the tensor that it writes is used afterwards")
     value = copy(b, target, source)
     # A Reorder would hide from Kerf that the value can be made in place.

@@ -31,7 +31,7 @@ def _in_range(
 
 
 def _counts_within(index: Value, dim: Dim) -> bool:
-    if not index.counts_from_zero():
+    if index.counts_from() != 0:
         return False
     spare = dim - index.count
     return spare >= 0 if isinstance(spare, int) else bool(spare.is_nonnegative)

@@ -35,7 +35,7 @@ def _weight_and_bias(
 
 
 def _is_one_op(b: Builder, epsilon: float) -> bool:
-    return b.wanted == {0} and epsilon >= 0
+    return b.wanted == {0} and isinstance(epsilon, int | float) and epsilon >= 0
 
 
 def _whole(

@@ -1,7 +1,5 @@
 """Matrix products."""
 
-from typing import Any
-
 import torch
 
 from ..builder import Builder
@@ -37,9 +35,19 @@ def _as_matrices(x: Value, y: Value) -> tuple[Value, Value]:
     return x.unsqueeze(0) if x.rank == 1 else x, y.unsqueeze(1) if y.rank == 1 else y
 
 
-@maps("mm bmm mv dot vdot")
-def multiply(b: Builder, x: Value, y: Value, *_: Any) -> Value:
-    return matmul(*_as_matrices(x, y), dtype=b.out.dtype)
+@maps("mm mv dot vdot")
+def multiply(b: Builder, x: Value, y: Value) -> Value:
+    return matmul(*_as_matrices(x, y))
+
+
+@maps("bmm")
+def multiply_batches(b: Builder, x: Value, y: Value) -> Value:
+    """PyTorch joins the batch axes first, which copies the heads of attention. Kerf need not."""
+    for operand in (x, y):
+        joined = operand.made_by("StaticReshape")
+        if joined and (dims := joined.inputs[0].dims)[-2:] == operand.dims[1:] and len(dims) > 3:
+            return matmul(*(it.reshape([*dims[:-2], *it.dims[1:]]) for it in (x, y)))
+    return matmul(x, y)
 
 
 @maps("addmm baddbmm addmv")
@@ -54,3 +62,10 @@ def multiply_and_add(
         return matmul(x, y, bias if beta else None)
     product = scaled(matmul(x, y, dtype=torch.float32), alpha)
     return product if beta == 0 else product + scaled(bias.widened(), beta)
+
+
+@maps("_weight_int8pack_mm")
+def multiply_by_quantized(b: Builder, x: Value, weights: Value, scales: Value) -> Value:
+    inputs = [weights, scales]
+    real = b.op("DynamicDequantize", inputs, weights.dims, x.dtype, qtype="per_channel", axis=0)
+    return matmul(x, real.transpose())
