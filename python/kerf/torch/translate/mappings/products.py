@@ -46,7 +46,8 @@ def multiply_batches(b: Builder, x: Value, y: Value) -> Value:
     for operand in (x, y):
         joined = operand.made_by("StaticReshape")
         if joined and (dims := joined.inputs[0].dims)[-2:] == operand.dims[1:] and len(dims) > 3:
-            return matmul(*(it.reshape([*dims[:-2], *it.dims[1:]]) for it in (x, y)))
+            left, right = (it.reshape([*dims[:-2], *it.dims[1:]]) for it in (x, y))
+            return matmul(left, right)
     return matmul(x, y)
 
 
