@@ -41,6 +41,8 @@ constexpr auto kFusionPasses = std::to_array<ProgramPass>({
      "Applies identities that hold for every value, and folds literals."},
     {"inline_cheap_maps", unlogged<inline_cheap_maps>,
      "Computes indices, copies, casts and dequantisation where they are read."},
+    {"drop_repeated_work", unlogged<drop_repeated_work>,
+     "Computes once what a map gives all along an axis."},
     {"fuse_epilogues", fuse_epilogues,
      "Moves elementwise work into the matmul, convolution or pool before it.", could_be_epilogue},
     {"form_attention", form_attention, "Turns matmul, softmax and matmul into one kernel.",

@@ -52,6 +52,21 @@ TEST(UnreadWork, AReductionKeepsItsWholeAxis) {
   EXPECT_EQ(s.checked().nodes[0].space, (Dims{2, 8}));
 }
 
+TEST(RepeatedWork, APaddingMaskIsComputedForOneQuery) {
+  const auto mask_space = [](int64_t first_query) {
+    Sketch s;
+    const Dims dims{6, 8};
+    const View shown = s.builder.map(
+        dims, {index_view(dims, 0), s.input({8})}, DataType::f32,
+        [&](const Terms& t) { return select(t[0] < integer(t[0], first_query), 0, t[1] * t[1]); });
+    s.output(s.add(s.matmul(s.input({6, 3}), s.input({3, 8})), s.unary(Opcode::exp, shown)));
+    s.output(s.mul(s.input(dims), shown));
+    return s.checked().nodes[0].space;
+  };
+  EXPECT_EQ(mask_space(0), (Dims{1, 8}));
+  EXPECT_EQ(mask_space(1), (Dims{6, 8}));
+}
+
 TEST(Epilogues, FollowReshapesAndPermutesWhereStridesAllow) {
   const auto with_addend = [](const Dims& dims) {
     Sketch s;

@@ -1,4 +1,5 @@
-// A classifier reads one token of its last layer, and so needs little of that layer's work.
+// Passes that shrink a node's space. A classifier reads one token of its last layer, and a padding
+// mask is the same for every query.
 #include <algorithm>
 #include <numeric>
 #include <utility>
@@ -66,17 +67,34 @@ void keep_only(Node& node, int axis, const Positions& positions) {
   node.space[axis] = positions.count();
 }
 
-void narrow(Program& program, const Backend& backend, Node& node, const std::vector<View*>& reads) {
-  const View whole = without_broadcast(node.outputs[0]);
-  const Buffer& buffer = program.buffers[whole.buffer];
-  const auto is_large = [&](const View* read) {
-    return 4 * without_broadcast(*read).count() > 3 * buffer.elements;
-  };
-  if (buffer.role != BufferRole::temporary || buffer.constant || reads.empty() ||
-      whole.count() != buffer.elements || std::ranges::any_of(reads, is_large) ||
-      std::ranges::any_of(reads, [](const View* read) { return read->count() == 0; })) {
-    return;
+// Later passes count on a node filling its buffer.
+View packed_like(const View& part, const View& whole) {
+  return make_view(whole.buffer, whole.type, part.dims,
+                   dense_strides(part.dims, memory_order(whole)));
+}
+
+// Shrinks the buffer to `to`, unless a read cannot be expressed there.
+bool move_reads(Program& program, const std::vector<View*>& reads, const View& from,
+                const View& to) {
+  std::vector<View> moved;
+  for (const View* read : reads) {
+    std::optional<View> view = read->count() > 0 ? reindex(to, from, *read) : std::nullopt;
+    if (!view) return false;
+    moved.push_back(std::move(*view));
   }
+  program.buffers[to.buffer].elements = without_broadcast(to).count();
+  for (size_t i = 0; i < reads.size(); ++i) *reads[i] = std::move(moved[i]);
+  return true;
+}
+
+void narrow(Program& program, const Backend& backend, Node& node, const std::vector<View*>& reads) {
+  const auto is_large_or_empty = [&](const View* read) {
+    const int64_t elements = program.buffers[read->buffer].elements;
+    return read->count() == 0 ||
+           count_along(read->dims, moving_axes(*read)) >= elements - (elements - 1) / 4;
+  };
+  if (reads.empty() || std::ranges::any_of(reads, is_large_or_empty)) return;
+  const View whole = without_broadcast(node.outputs[0]);
   std::vector<Positions> needed = positions_read(whole, *reads[0]);
   for (const View* read : reads) {
     const std::vector<Positions> more = positions_read(whole, *read);
@@ -89,35 +107,63 @@ void narrow(Program& program, const Backend& backend, Node& node, const std::vec
   }
   if (narrowed.space == node.space) return;
 
-  // Later passes count on a node filling its buffer.
   const View kept = without_broadcast(narrowed.outputs[0]);
-  const View packed =
-      make_view(whole.buffer, whole.type, kept.dims, dense_strides(kept.dims, memory_order(whole)));
-  std::vector<View> moved;
-  for (const View* read : reads) {
-    std::optional<View> view = reindex(packed, kept, *read);
-    if (!view) return;
-    moved.push_back(std::move(*view));
-  }
+  const View packed = packed_like(kept, whole);
   narrowed.outputs[0] = broadcast(packed, narrowed.space);
-  if (!backend.takes(program, narrowed)) return;
-  program.buffers[whole.buffer].elements = packed.count();
-  for (size_t i = 0; i < reads.size(); ++i) *reads[i] = std::move(moved[i]);
-  node = std::move(narrowed);
+  if (backend.takes(program, narrowed) && move_reads(program, reads, kept, packed))
+    node = std::move(narrowed);
+}
+
+void compute_once(Program& program, Node& node, const std::vector<View*>& reads) {
+  const View& whole = node.outputs[0];
+  AxisMask moving = 0;
+  for (const View& input : node.inputs) moving |= moving_axes(input);
+  if ((moving_axes(whole) & ~moving) == 0) return;
+  Node narrowed = node;
+  for (int axis = 0; axis < whole.rank(); ++axis) {
+    if ((moving & axis_bit(axis)) == 0) keep_only(narrowed, axis, {});
+  }
+  narrowed.outputs[0] = packed_like(narrowed.outputs[0], whole);
+  if (move_reads(program, reads, whole, broadcast(narrowed.outputs[0], whole.dims)))
+    node = std::move(narrowed);
+}
+
+// Last to first, calls `shrink` with each node that alone fills one temporary, which is not
+// constant, and with the views that read it.
+template <class Shrink>
+void for_each_filler(Program& program, Shrink shrink) {
+  std::vector<std::vector<View*>> reads(program.buffers.size());
+  std::vector<bool> is_operand(program.buffers.size());
+  for (auto node = program.nodes.rbegin(); node != program.nodes.rend(); ++node) {
+    const View& written = node->outputs[0];
+    const Buffer& buffer = program.buffers[written.buffer];
+    if (node->outputs.size() == 1 && buffer.role == BufferRole::temporary && !buffer.constant &&
+        count_along(written.dims, moving_axes(written)) == buffer.elements) {
+      shrink(*node, reads[written.buffer], is_operand[written.buffer]);
+    }
+    for (std::vector<View>* views : {&node->operands, &node->inputs}) {
+      for (View& view : *views) {
+        if (view.is_index()) continue;
+        reads[view.buffer].push_back(&view);
+        if (views == &node->operands) is_operand[view.buffer] = true;
+      }
+    }
+  }
 }
 
 }  // namespace
 
 void drop_unread_work(Program& program, const Backend& backend) {
-  std::vector<std::vector<View*>> reads(program.buffers.size());
-  for (auto node = program.nodes.rbegin(); node != program.nodes.rend(); ++node) {
-    if (node->outputs.size() == 1) narrow(program, backend, *node, reads[node->outputs[0].buffer]);
-    for (std::vector<View>* views : {&node->operands, &node->inputs}) {
-      for (View& view : *views) {
-        if (!view.is_index()) reads[view.buffer].push_back(&view);
-      }
-    }
-  }
+  for_each_filler(program, [&](Node& node, const std::vector<View*>& reads, bool /*is_operand*/) {
+    narrow(program, backend, node, reads);
+  });
+}
+
+void drop_repeated_work(Program& program, const Backend& /*backend*/) {
+  // An anchor is fastest with operands that are stored whole.
+  for_each_filler(program, [&](Node& node, const std::vector<View*>& reads, bool is_operand) {
+    if (!is_operand && is_elementwise(node)) compute_once(program, node, reads);
+  });
 }
 
 }  // namespace kerf::impl

@@ -17,6 +17,9 @@ void absorb_dequantization(Program& program, const Backend& backend, FusionLog& 
 // Shrinks maps and matmuls to the rows, or other evenly spaced parts, that later nodes read.
 void drop_unread_work(Program& program, const Backend& backend);
 
+// Computes once what an elementwise map gives all along an axis, and has its readers broadcast it.
+void drop_repeated_work(Program& program, const Backend& backend);
+
 // Rewrites each expression by identities that hold for every value, and folds literals.
 void simplify_expressions(Program& program, const Backend& backend);
 void simplify(const Program& program, Node& node);

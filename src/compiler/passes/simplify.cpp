@@ -107,6 +107,17 @@ class Simplifier {
     return std::in_range<int32_t>(view.offset + element_span(view.dims, view.strides));
   }
 
+  // The least and the greatest value of an index or an integer literal.
+  std::optional<std::pair<int64_t, int64_t>> range(TermId term) const {
+    const Instruction& value = expr_[term];
+    if (value.domain == Domain::real) return std::nullopt;
+    if (value.opcode == Opcode::literal) return std::pair{value.immediate, value.immediate};
+    if (value.opcode != Opcode::input) return std::nullopt;
+    const View& view = node_.inputs[value.immediate];
+    if (!view.is_index()) return std::nullopt;
+    return std::pair{view.offset, view.offset + element_span(view.dims, view.strides) - 1};
+  }
+
   // A simpler term, or kNoTerm.
   TermId rewrite(const Instruction& instruction) {
     const auto [a, b, c] = instruction.args;
@@ -126,6 +137,7 @@ class Simplifier {
         return expr_.real(*value);
       }
     }
+    if (opcode == Opcode::less || opcode == Opcode::less_equal) return rewrite_order(opcode, a, b);
     if (opcode == Opcode::select) return rewrite_select(a, b, c);
     if (opcode == Opcode::wrap_to_s32) return fits_s32(a) ? a : kNoTerm;
     if (is_float_rounding(opcode)) return expr_[a].opcode == opcode ? a : kNoTerm;
@@ -134,6 +146,17 @@ class Simplifier {
     }
     if (opcode == Opcode::mul && first == 1.0F) return b;
     return b != kNoTerm && second ? rewrite_with_number(opcode, a, b, *second) : kNoTerm;
+  }
+
+  TermId rewrite_order(Opcode opcode, TermId a, TermId b) {
+    const auto left = range(a);
+    const auto right = range(b);
+    if (!left || !right) return kNoTerm;
+    const auto holds = [&](int64_t x, int64_t y) {
+      return opcode == Opcode::less ? x < y : x <= y;
+    };
+    if (holds(left->second, right->first)) return expr_.real(1);
+    return holds(left->first, right->second) ? kNoTerm : expr_.real(0);
   }
 
   TermId rewrite_select(TermId condition, TermId if_true, TermId if_false) const {
