@@ -45,6 +45,7 @@ struct Job {
   // output may then share memory with an input that has the same view.
   bool allows_in_place = false;
   DataType flop_type = DataType::f32;  // that it multiplies in; s8 for any 8-bit integers
+  bool owns_foreign_code = false;      // that another library made, and whose size it does not tell
 };
 
 // Moments between the steps that a device runs.

@@ -12,8 +12,9 @@ namespace {
 
 constexpr size_t kStackTableSize = 512;
 constexpr size_t kScalarSlotBytes = 16;
-// A step may own generated code, whose size no library reports.
-constexpr size_t kStepFootprint = size_t{32} << 10;
+// Estimates of a step's memory.
+constexpr size_t kStepFootprint = size_t{4} << 10;
+constexpr size_t kFootprintWithForeignCode = size_t{32} << 10;
 
 std::string describe(const std::vector<Job>& jobs, std::string_view prefix) {
   std::string text;
@@ -67,7 +68,11 @@ void Plan::arrange(const Program& program, std::vector<Job> jobs, const PortLayo
   credit_added_jobs(jobs);
   place_ports_and_literals(program, jobs);
   literal_memory_ = backend.upload(std::move(literal_memory_));
-  footprint_ = jobs.size() * kStepFootprint + literal_memory_.size();
+  footprint_ = literal_memory_.size();
+  for (const Job& job : jobs) {
+    const bool is_foreign = job.owns_foreign_code || backend.is_device();
+    footprint_ += is_foreign ? kFootprintWithForeignCode : kStepFootprint;
+  }
 
   std::vector<Job> constant_jobs = take_constant_jobs(program, jobs);
   description_ = describe(constant_jobs, "once: ") + describe(jobs, "");

@@ -211,7 +211,7 @@ TEST_F(Layers, WriteATapOnlyWhenItIsGiven) {
 }
 
 TEST_F(Layers, ShareTheirPackedWeightsAndKeepToTheLimit) {
-  for (const size_t limit : {size_t{1}, size_t{400} << 10}) {
+  for (const size_t limit : {size_t{1}, size_t{200} << 10}) {
     const executable model = compile({.cache_bytes = limit});
     run_rows(model, 16);
     const uint64_t packings = kerf::get_cache_info(kerf::cache::constant).misses;
@@ -247,7 +247,7 @@ TEST_F(Layers, NeitherPlanNorPackNorAllocateOncePrewarmed) {
 }
 
 TEST_F(Layers, RunFromManyThreadsWhilePlansAreDropped) {
-  const executable model = compile({.cache_bytes = size_t{200} << 10});
+  const executable model = compile({.cache_bytes = size_t{100} << 10});
   std::atomic<int> wrong;
   std::vector<std::jthread> threads;
   for (int t = 1; t <= 4; ++t) {

@@ -128,9 +128,12 @@ Argument argument_at(int id, const Desc& desc, const View& start) {
 
 Job make_primitive_job(Node node, const dnnl::primitive_desc_base& descriptor,
                        std::vector<Argument> arguments, int32_t source_zero_point) {
-  return {std::move(node), concat("onednn ", descriptor.impl_info_str()),
-          std::make_unique<PrimitiveStep>(descriptor, std::move(arguments), source_zero_point),
-          descriptor.scratchpad_desc().get_size()};
+  return {
+      .node = std::move(node),
+      .kernel = concat("onednn ", descriptor.impl_info_str()),
+      .step = std::make_unique<PrimitiveStep>(descriptor, std::move(arguments), source_zero_point),
+      .workspace_bytes = descriptor.scratchpad_desc().get_size(),
+      .owns_foreign_code = true};
 }
 
 }  // namespace kerf::impl::cpu::onednn
