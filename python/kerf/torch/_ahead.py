@@ -75,7 +75,7 @@ def copy_of(arguments: Arguments) -> Arguments:
         if id(tensor) not in copies:
             storage = tensor.untyped_storage()
             if storage._cdata not in storages:
-                storages[storage._cdata] = storage.clone()  # type: ignore[no-untyped-call]
+                storages[storage._cdata] = storage.clone()
             with torch.inference_mode(tensor.is_inference()):
                 new = tensor.new_empty(0).set_(
                     storages[storage._cdata], tensor.storage_offset(), tensor.shape, tensor.stride()

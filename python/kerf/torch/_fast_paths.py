@@ -14,7 +14,7 @@ _PADDING_MASK = 1
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    return torch.addmm(bias, x.flatten(0, 1), weight.t()).unflatten(0, x.shape[:2])
+    return torch.addmm(bias, x.flatten(0, 1), weight.t()).view(*x.shape[:2], weight.shape[0])
 
 
 def _self_attention(

@@ -232,7 +232,7 @@ class Region:
     ) -> _Call | str:
         """Gives the reason instead, if Kerf cannot run these shapes."""
         sizes, strides = self._layouts(values)
-        results = self.module.graph.output_node().args[0]
+        results = self.module.graph.output_node().all_input_nodes
         symbols = dict(zip(form.translation.symbols, form.symbol_values(values), strict=True))
         call: _Call | str
         try:
@@ -257,13 +257,16 @@ class Region:
         loaded.calls[key] = call
         return call
 
-    def _run_in_pytorch(self, values: Values, tensors: Sequence[Tensor], why: str) -> Any:
+    def _run_in_pytorch(
+        self, values: Values, tensors: Sequence[Tensor], why: str
+    ) -> Sequence[Tensor]:
         if self.failure is None:
             self.failure = why
             warnings.warn(
                 f"Kerf leaves a partition to PyTorch: {why}", RuntimeWarning, stacklevel=1
             )
-        return Interpreter(self.module).run(*tensors, *self._numbers(values))
+        outputs: Sequence[Tensor] = Interpreter(self.module).run(*tensors, *self._numbers(values))
+        return outputs
 
     def describe(self) -> PartitionReport:
         form, loaded = self._form, self._latest

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch.export.graph_signature import InputKind
 from torch.fx import GraphModule, Node
 from torch.utils import _pytree as pytree
@@ -103,7 +104,7 @@ def _export(model: torch.nn.Module, examples: list[Arguments]) -> torch.export.E
     example, dims = max(
         zip(examples, changing_dims(examples), strict=True), key=lambda e: size(e[0])
     )
-    shapes = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
+    shapes = torch.export.ShapesCollection()
     for tensor, axes in zip(pytree.tree_leaves(example), dims, strict=True):
         if axes:
             shapes[tensor] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
@@ -114,7 +115,7 @@ def _functional(exported: torch.export.ExportedProgram, settings: Settings) -> G
     """The graph that `torch.compile` would give, with a dense result of its own for each output."""
     source = exported.graph_module
     output = source.graph.output_node()
-    results = [each for each in output.args[0] if isinstance(each, Node)]  # type: ignore[union-attr]
+    results = [each for each in output.args[0] if isinstance(each, Node)]
     # Ports are listed by id, and these copies get theirs in order.
     with source.graph.inserting_before(output):
         dense = {"memory_format": torch.contiguous_format}
@@ -129,7 +130,7 @@ def _functional(exported: torch.export.ExportedProgram, settings: Settings) -> G
 
     def keep(module: GraphModule, _: str) -> Callable[..., Any]:
         found.append(module)
-        return torch._functorch.aot_autograd.make_boxed_func(module)
+        return make_boxed_func(module)
 
     trace(source, list(map(value_of, source.graph.find_nodes(op="placeholder"))), settings, keep)
     return found[0]
