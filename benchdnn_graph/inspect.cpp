@@ -59,7 +59,7 @@ void write_partitions(const Case& graph, const Problem& problem) {
   });
 }
 
-const std::string& checked_explanation_path(const std::string& path) {
+std::string checked_explanation_path(const std::string& path) {
   const std::set<fs::path> endings{".txt", ".json", ".dot", ".svg", ".png", ".pdf"};
   if (path == "-" || endings.contains(fs::path(path).extension())) return path;
   reject('"', path, "\" does not end in .txt, .json, .dot, .svg, .png or .pdf");

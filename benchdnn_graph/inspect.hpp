@@ -11,7 +11,7 @@ void print_passes(const Target& target, std::ostream& out);
 // Each as a case of its own, into the problem's folder for them.
 void write_partitions(const Case& graph, const Problem& problem);
 // Rejects one whose ending names no format.
-const std::string& checked_explanation_path(const std::string& path);
+std::string checked_explanation_path(const std::string& path);
 // To the problem's path for it. Without `compiled`, of the graph as it is cut.
 void write_explanation(const Case& graph, const Executable* compiled, const Problem& problem,
                        std::ostream& out);
