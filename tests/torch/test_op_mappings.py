@@ -90,6 +90,18 @@ def _mixed_types(record):
                 record(aten._to_copy, x, dtype=y.dtype)
 
 
+def _numbers_beyond_the_type():
+    for dtype, number in ((torch.uint8, 257), (torch.int8, 200), (torch.int32, 2**32 + 1)):
+        x = torch.tensor([0, 1, 100], dtype=dtype)
+        for op in (aten.add.Tensor, aten.mul.Tensor, aten.lt.Scalar, aten.eq.Scalar):
+            yield Call(op, (x, number), {})
+        for op in (aten.clamp.default, aten.hardtanh.default):
+            yield Call(op, (x, 0, number), {})
+        yield Call(aten.clamp_max.default, (x, number), {})
+        yield Call(aten.clamp_min.default, (x, -number), {})
+        yield Call(aten.floor_divide.default, (x, number), {})
+
+
 def _what_op_infos_miss(record):
     x, images = torch.randn(3, 4), torch.randn(2, 4, 3, 3)
     index, truth = torch.tensor([2, 0, 2]), x > 0
@@ -127,7 +139,6 @@ def _what_op_infos_miss(record):
         record(aten.clamp, index, low, high)
     record(aten.arange, 5)
     record(aten.arange, False, True, True, dtype=torch.int32)
-    record(aten.hardtanh, index.byte(), -1, 1)
     record(
         aten._weight_int8pack_mm,
         torch.randn(3, 32),
@@ -154,6 +165,19 @@ def _what_op_infos_miss(record):
         record(aten._embedding_bag_forward_only, x, index, offsets, False, mode)
 
 
+def _transformer_kernels(record):
+    x, y = torch.randn(2, 2, 5, 8)
+    attention = 8, 2, torch.randn(24, 8) / 3, torch.randn(24), torch.randn(8, 8), torch.randn(8)
+    rest = 1e-3, *torch.randn(4, 8), torch.randn(6, 8), torch.randn(6), torch.randn(8, 6), x[0, 0]
+    masks = [None, torch.rand(5, 5), torch.rand(2, 5), torch.rand(2, 2, 5, 5)]
+    for i, mask in enumerate(masks):
+        # The first key stays visible.
+        mask, kind = (None, None) if mask is None else (mask * torch.arange(5) > 1, i - 1)
+        for flags in ((False, True), (True, False), (True, True)):
+            record(aten._transformer_encoder_layer_fwd, x, *attention, *flags, *rest, mask, kind)
+            record(aten._native_multi_head_attention, x, y, y, *attention, mask, *flags, kind)
+
+
 @pytest.fixture
 def fresh_compiler():
     """Dynamo takes no part here, and resetting it for each op would take most of the time."""
@@ -172,6 +196,7 @@ def calls():
     torch.manual_seed(0)
     _what_op_infos_miss(recorder.record)
     _mixed_types(recorder.record)
+    _transformer_kernels(recorder.record)
     return {op: list(recorder.calls[op].values()) for op in ops}
 
 
@@ -310,6 +335,11 @@ def test_decomposition(name, calls, tally):
     _check_all(
         spread(found[len(found) // 2 :] + found[: len(found) // 2], 8 if ALL else 1), "real", tally
     )
+
+
+def test_numbers_beyond_the_type(tally):
+    calls = list(_numbers_beyond_the_type())
+    assert _check_all(calls, "static", tally) == len(calls)
 
 
 SPECIAL = [0, 1e-30, 1e-8, 1e-3, 0.3, 0.5, 0.99999, 1, 1.00001, 1.5, 2, 3, 8, 20, 89, 1e4, 1e30]

@@ -153,6 +153,9 @@ def test_views_beneath_as_strided_stay_in_pytorch():
 
 def test_as_strided_of_a_result():
     check(lambda x: x.t().exp().as_strided([2, 3], [1, 4], 1), torch.randn(3, 4))
+    check(lambda x: x.exp().as_strided([3, 3], [1, 3]), torch.randn(3, 3))
+    translation, _ = check(lambda x: x.exp().as_strided([3, 1], [1, 7]), torch.randn(3, 1))
+    assert "Gather" not in kinds_of(translation)
 
 
 def test_one_translation_serves_other_sizes():

@@ -12,6 +12,7 @@ from . import (
     pooling,
     products,
     reductions,
+    transformer,
     views,
 )
 from .registry import MAPPINGS
@@ -29,5 +30,6 @@ __all__ = [
     "pooling",
     "products",
     "reductions",
+    "transformer",
     "views",
 ]

@@ -141,31 +141,34 @@ def raise_to(b: Builder, x: Operand, y: Operand) -> Value:
     return power(base, exponent if isinstance(y, Value) else y)
 
 
-@maps("maximum clamp_min clamp_min.Tensor")
+@maps("maximum")
 def maximum(b: Builder, x: Operand, y: Operand) -> Value:
     return _binary(b, "Maximum", x, y)
 
 
-@maps("minimum clamp_max clamp_max.Tensor")
+@maps("minimum")
 def minimum(b: Builder, x: Operand, y: Operand) -> Value:
     return _binary(b, "Minimum", x, y)
 
 
-@maps("hardtanh")
-def hard_tanh(b: Builder, x: Value, low: Number, high: Number) -> Value:
-    # Unlike clamp's, these bounds do not wrap around.
-    return clamp(b, x, max(low, 0) if x.dtype == torch.uint8 else low, high)
-
-
-@maps("clamp clamp.Tensor")
-def clamp(b: Builder, x: Value, low: Operand | None, high: Operand | None) -> Value:
+@maps("clamp clamp.Tensor clamp_min clamp_min.Tensor hardtanh")
+def clamp(b: Builder, x: Value, low: Operand | None, high: Operand | None = None) -> Value:
     if x.is_floating and isinstance(low, Real) and isinstance(high, Real) and low <= high:
         return x.apply("Clamp", min=float(low), max=float(high))
     (result,) = promoted(b, x)
     for kind, bound in (("Maximum", low), ("Minimum", high)):
+        # Unlike other operands, a bound does not wrap around.
+        if isinstance(bound, Real) and not b.out.is_floating and b.out.dtype != torch.bool:
+            limits = torch.iinfo(b.out.dtype)
+            bound = min(max(bound, limits.min), limits.max)
         if bound is not None:
             result = result.binary(kind, *promoted(b, bound))
     return result
+
+
+@maps("clamp_max clamp_max.Tensor")
+def clamp_above(b: Builder, x: Value, high: Operand) -> Value:
+    return clamp(b, x, None, high)
 
 
 @maps("addcmul")

@@ -177,7 +177,12 @@ def as_strided(
         raise Unsupported("it may read the memory around its input")
     if not is_non_overlapping_and_dense_or_false(example):
         raise Unsupported("its input has gaps or overlaps")
-    steps = static(map(b.sizes.number, example.stride()), "input's strides")
+    steps = [b.sizes.number(it) for it in example.stride()]
+    # A global pool changes only the strides of its axes of one element.
+    moves = (dim != 1 and old != new for dim, old, new in zip(dims, steps, strides, strict=False))
+    if tuple(dims) == x.dims and not offset and not any(moves):
+        return x
+    steps = static(steps, "input's strides")
     memory = x.permute(sorted(range(x.rank), key=lambda axis: -steps[axis])).flatten()
     places = b.tensor(offset or 0, torch.int64)
     for dim, stride in zip(dims, strides, strict=True):
