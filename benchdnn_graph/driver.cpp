@@ -8,6 +8,7 @@
 #include "inspect.hpp"
 #include "options.hpp"
 #include "profile/profile_report.hpp"
+#include "reference/wildcard.hpp"
 #include "report/console.hpp"
 #include "report/files.hpp"
 #include "rewrite/resize.hpp"
@@ -129,7 +130,8 @@ class Trial {
     }
     const bool is_one_region =
         problem_.target.policy == KERF_POLICY_MAX && problem_.target.backends.empty() &&
-        std::ranges::all_of(workload_.graph.ops, [](const Op& op) { return op.graphs.empty(); });
+        std::ranges::all_of(workload_.graph.ops,
+                            [](const Op& op) { return op.graphs.empty() && !is_reversing(op); });
     const size_t most = problem_.most_partitions.value_or(is_one_region ? 1 : 0);
     if (most > 0 && count > most) {
       throw Failure(State::kFailed, concat(count, " partitions, but at most ", most, " expected"));

@@ -202,23 +202,29 @@ Verdict Expectation::check(const Buffer& actual) const {
   return verdict;
 }
 
-std::map<uint64_t, Expectation> make_expectations(const Case& graph, const Buffers& inputs) {
-  Evaluation evaluation = evaluate(graph, inputs, {0});
-  std::map<uint64_t, Expectation> expectations;
-  int64_t samples = evaluation.elements <= kCheapElements ? kSamplesWhenCheap : 1;
+int64_t add_imitations(const Case& graph, const Buffers& inputs, int first, int end,
+                       std::map<uint64_t, Expectation>& expectations) {
+  std::vector<int> samples(end - first);
+  std::iota(samples.begin(), samples.end(), first);
+  const Evaluation evaluation = evaluate(graph, inputs, samples);
   for (const auto& [id, tensor] : graph.results()) {
-    const Array& values = evaluation.results.at(id);
-    expectations.try_emplace(id, tensor, values)
-        .first->second.allow(evaluation.imitations[0].at(id));
-    if (values.size() > 0) samples = std::max(samples, kFewestObservedErrors / values.size());
+    auto expectation = expectations.try_emplace(id, tensor, evaluation.results.at(id)).first;
+    for (const Results& imitation : evaluation.imitations)
+      expectation->second.allow(imitation.at(id));
   }
-  std::vector<int> others(std::min<int64_t>(samples, kMostSamples) - 1);
-  if (others.empty()) return expectations;
-  std::iota(others.begin(), others.end(), 1);
-  evaluation = evaluate(graph, inputs, others);
-  for (const Results& imitation : evaluation.imitations) {
-    for (const auto& [id, values] : imitation) expectations.at(id).allow(values);
+  return evaluation.elements;
+}
+
+std::map<uint64_t, Expectation> make_expectations(const Case& graph, const Buffers& inputs) {
+  std::map<uint64_t, Expectation> expectations;
+  const int64_t elements = add_imitations(graph, inputs, 0, 1, expectations);
+  int64_t samples = elements <= kCheapElements ? kSamplesWhenCheap : 1;
+  for (const auto& [id, expectation] : expectations) {
+    if (expectation.size() > 0)
+      samples = std::max(samples, kFewestObservedErrors / expectation.size());
   }
+  if (samples > 1)
+    add_imitations(graph, inputs, 1, std::min<int64_t>(samples, kMostSamples), expectations);
   return expectations;
 }
 

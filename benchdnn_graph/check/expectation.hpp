@@ -49,5 +49,9 @@ class Expectation {
 
 // Runs the reference: once exactly, then imitating, as often as is cheap or necessary.
 std::map<uint64_t, Expectation> make_expectations(const Case& graph, const Buffers& inputs);
+// Adds the imitations with the numbers from `first` up to `end`, and any missing expectation.
+// Returns the elements that one pass reads and writes.
+int64_t add_imitations(const Case& graph, const Buffers& inputs, int first, int end,
+                       std::map<uint64_t, Expectation>& expectations);
 
 }  // namespace benchdnn

@@ -36,6 +36,7 @@ struct Call {
   const Op* reader = nullptr;  // the first op that reads the first output
   kerf_math_mode math_mode = KERF_MATH_STRICT;
   bool is_imitation = false;
+  int sample = 0;                // the imitation's number
   bool inputs_are_exact = true;  // no rounding has touched them
   bool asked_about_imitation = false;
   std::vector<Array> inputs;
@@ -66,10 +67,11 @@ struct Call {
   // The dims of the first output, for an op whose other inputs leave them open.
   Dims result_dims(size_t port, const std::string& attribute, size_t rank) const;
 
-  // Applies a step function. When imitating, what f32 could tip over an edge goes the other way.
+  // Applies a step function. In every other imitation, what f32 could tip over an edge goes the
+  // other way. The rest keep what a narrow type has rounded onto an edge.
   template <class Step>
   Array step_function(const Step& step, Array array, bool array_is_exact) {
-    if (array_is_exact || !imitates()) return map(step, std::move(array));
+    if (array_is_exact || !imitates() || sample % 2 != 0) return map(step, std::move(array));
     const double typical = array.root_mean_square();
     const auto tip = [&](double x) {
       // Several times the error of a long f32 sum, and far below the half step of an exact integer.

@@ -114,11 +114,13 @@ Array add_errors(Call::Output output, const Tensor& tensor, int sample) {
 using Passes = std::vector<Array>;
 
 // One call for each pass, all of them run.
-std::vector<Call> run_passes(const Call& blank, std::vector<Passes> inputs, size_t pass_count) {
+std::vector<Call> run_passes(const Call& blank, std::vector<Passes> inputs,
+                             const std::vector<int>& samples) {
   std::vector<Call> calls;
-  for (size_t pass = 0; pass < pass_count; ++pass) {
+  for (size_t pass = 0; pass <= samples.size(); ++pass) {
     Call call = blank;
     call.is_imitation = pass > 0;
+    if (pass > 0) call.sample = samples[pass - 1];
     for (const Passes& input : inputs) {
       call.inputs.push_back(input[pass]);
       call.inputs_are_exact = call.inputs_are_exact && input[pass].is(input[0]);
@@ -185,7 +187,7 @@ class Evaluator {
  private:
   std::vector<Passes> compute(const Op& op, const Op* reader, std::vector<Passes> operands) const {
     const Call blank{.op = op, .reader = reader, .math_mode = math_mode_};
-    std::vector<Call> calls = run_passes(blank, std::move(operands), 1 + samples_.size());
+    std::vector<Call> calls = run_passes(blank, std::move(operands), samples_);
     std::vector<Passes> outputs(op.outputs.size());
     for (size_t port = 0; port < op.outputs.size(); ++port) {
       outputs[port].push_back(std::move(calls[0].outputs[port].array));

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "reference/call.hpp"
+#include "reference/wildcard.hpp"
 
 namespace benchdnn {
 namespace {
@@ -169,9 +170,18 @@ void add_movement_ops(OpTable& table) {
     const Format& from = call.input_format(0);
     call.give(cast(call, call.take(0), from, call.output_format()));
   };
+  table["Wildcard"] = [](Call& call) {
+    if (!is_reversing(call.op)) throw Failure(State::kUnimplemented, "only its framework knows it");
+    for (const Array& input : call.inputs) call.give(reversed(input));
+  };
   table["StaticReshape"] = reshape;
   table["StaticTranspose"] = [](Call& call) {
-    call.give(call.input(0).permuted(call.op.integers("order")));
+    Dims order = call.op.integers("order");
+    if (order.empty()) {
+      order = axes_between(0, call.input(0).rank());
+      std::ranges::reverse(order);
+    }
+    call.give(call.input(0).permuted(order));
   };
   table["Concat"] = concatenate;
   table["Split"] = split;

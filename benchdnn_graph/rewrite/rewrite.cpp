@@ -1,9 +1,9 @@
 #include "rewrite/rewrite.hpp"
 
 #include <algorithm>
-#include <functional>
 
 #include "case/case_json.hpp"
+#include "case/mentions.hpp"
 #include "rewrite/resize.hpp"
 #include "rewrite/shapes.hpp"
 #include "rewrite/syntax.hpp"
@@ -16,19 +16,6 @@ std::vector<Op>::iterator find_op(Case& graph, uint64_t id) {
   const auto found = std::ranges::find(graph.ops, id, &Op::id);
   if (found == graph.ops.end()) reject("the graph has no op with id ", id);
   return found;
-}
-
-// A tensor is described once for each op that touches it.
-void for_each_mention(std::vector<Op>& ops, const std::function<void(Tensor&)>& visit) {
-  for (Op& op : ops) {
-    std::ranges::for_each(op.inputs, visit);
-    std::ranges::for_each(op.outputs, visit);
-    for (auto& [name, nested] : op.graphs) {
-      std::ranges::for_each(nested.parameters, visit);
-      std::ranges::for_each(nested.results, visit);
-      for_each_mention(nested.ops, visit);
-    }
-  }
 }
 
 template <class Value>

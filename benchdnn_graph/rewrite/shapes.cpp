@@ -4,6 +4,7 @@
 #include <numeric>
 #include <tuple>
 
+#include "reference/wildcard.hpp"
 #include "run/to_kerf.hpp"
 
 namespace benchdnn {
@@ -190,6 +191,11 @@ class Reshaper {
     Op open = op;
     for (Tensor& output : open.outputs)
       output = {.id = output.id, .type = output.type, .has_rank = false};
+    if (is_reversing(op)) {
+      for (size_t port = 0; port < std::min(op.inputs.size(), op.outputs.size()); ++port) {
+        if (op.inputs[port].has_shape()) set_shape(open.outputs[port], op.inputs[port].dims, {});
+      }
+    }
     kerf::graph scratch;
     scratch.add_op(to_kerf(open));
     for (Tensor& output : op.outputs) {

@@ -2,8 +2,10 @@
 #include <fstream>
 #include <kerf/backend.hpp>
 
+#include "reference/wildcard.hpp"
 #include "rewrite/resize.hpp"
 #include "rewrite/syntax.hpp"
+#include "run/callbacks.hpp"
 #include "run/device_mirrors.hpp"
 #include "run/executable.hpp"
 #include "run/timing.hpp"
@@ -78,6 +80,7 @@ class KerfExecutable final : public Executable {
                  KeptExecutables& kept)
       : engine_(engine_of(target)),
         stream_(engine_),
+        callbacks_(callbacks_for(graph, engine_)),
         results_(graph.results()),
         symbols_(target.symbols) {
     for (const auto& [name, value] : symbols_)
@@ -120,9 +123,10 @@ class KerfExecutable final : public Executable {
       }
       for (const uint64_t id : partition.op_ids()) {
         const Op& op = *std::ranges::find(graph.ops, id, &Op::id);
-        if (op.kind == "End") continue;
+        if (op.kind == "End" || is_reversing(op)) continue;
         throw Failure(State::kUnimplemented, op.label() + " is unsupported: " + partition.reason());
       }
+      if (!partition.outputs().empty()) add_step(partition, target);
     }
   }
 
@@ -216,6 +220,7 @@ class KerfExecutable final : public Executable {
     step.executable = kerf::executable(partition, engine_,
                                        {.policy = static_cast<kerf::policy>(target.policy),
                                         .force_large_partition = target.force_large_partition,
+                                        .callbacks = callbacks_,
                                         .shapes = ports,
                                         .nesting_limit = target.nesting_limit});
     compile_ms += watch.ms();
@@ -265,6 +270,7 @@ class KerfExecutable final : public Executable {
         .policy = static_cast<kerf::policy>(target.policy),
         .force_large_partition = target.force_large_partition,
         .borrow_constants = !generalised,
+        .callbacks = callbacks_,
         .cache_bytes = target.cache_bytes,
         .nesting_limit = target.nesting_limit};
     for (const uint64_t id : target.taps) options.taps.push_back({concat(id), id});
@@ -301,7 +307,7 @@ class KerfExecutable final : public Executable {
   kerf::executable load(const std::string& path) {
     const Stopwatch watch;
     const kerf::saved_model model = kerf::saved_model::open(path);
-    kerf::executable whole(model, engine_);
+    kerf::executable whole(model, engine_, {callbacks_});
     compile_ms = watch.ms();
     note = model.has_cache_for(engine_) ? "loaded with its cache"
                                         : "loaded without a cache for this machine and build";
@@ -348,6 +354,7 @@ class KerfExecutable final : public Executable {
 
   kerf::engine engine_;
   kerf::stream stream_;
+  kerf::op_callbacks callbacks_;
   DeviceMirrors mirrors_;
   std::map<uint64_t, Tensor> results_;
   Symbols symbols_;

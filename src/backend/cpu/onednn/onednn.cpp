@@ -79,6 +79,9 @@ bool complete(Solution& solution, const Program& program, const Node& node) {
   const Problem& problem = solution.problem;
   Operand result = problem.result;
   if (solution.post_ops) result.type = node.outputs[0].type;
+  // oneDNN's f32 convolution rounds to bf16 with an instruction that the processor may lack.
+  const bool narrows_f32 = problem.source.type == DataType::f32 && result.type == DataType::bf16;
+  if (narrows_f32 && this_processor().isa < Isa::avx512_bf16) return false;
   solution.primitive =
       problem.find_primitive(problem, result.desc(), attributes_of(solution, program.math));
   if (!is_acceptable(solution.primitive, problem.source.type)) return false;
