@@ -113,6 +113,13 @@ Array add_errors(Call::Output output, const Tensor& tensor, int sample) {
 // A tensor's values in the exact pass, and then in each imitation.
 using Passes = std::vector<Array>;
 
+// A reader that is fused with a tensor's producer gets more precision than one that loads it.
+bool sees_it_unrounded(const Call& call, size_t port) {
+  const bool is_narrow = call.op.inputs[port].type == KERF_TYPE_BF16 || call.op.inputs[port].type == KERF_TYPE_F16;
+ if (call.sample < kFirstFusedSample || !is_narrow) return false;
+  return random_bits(random_bits(call.op.id) + static_cast<uint64_t>(call.sample)) % 4 == 0;
+}
+
 // One call for each pass, all of them run.
 std::vector<Call> run_passes(const Call& blank, std::vector<Passes> inputs,
                              const std::vector<int>& samples) {
@@ -122,8 +129,8 @@ std::vector<Call> run_passes(const Call& blank, std::vector<Passes> inputs,
     call.is_imitation = pass > 0;
     if (pass > 0) call.sample = samples[pass - 1];
     for (const Passes& input : inputs) {
-      call.inputs.push_back(input[pass]);
-      call.inputs_are_exact = call.inputs_are_exact && input[pass].is(input[0]);
+      call.inputs.push_back(input[sees_it_unrounded(call, call.inputs.size()) ? 0 : pass]);
+      call.inputs_are_exact = call.inputs_are_exact && call.inputs.back().is(input[0]);
     }
     calls.push_back(std::move(call));
   }

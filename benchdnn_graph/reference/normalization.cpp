@@ -34,7 +34,7 @@ struct Moments {
     const auto add = [share = 1 / static_cast<double>(count)](double sum, double x, double m) {
       return sum + (x - m) * (x - m) * share;
     };
-    variance = fold(dims, 0, add, source, mean);
+    variance = fold(dims, count == 0 ? std::nan("") : 0, add, source, mean);
     slack = {1 + Slack::of_sum(count, 0).relative, 2};
   }
 

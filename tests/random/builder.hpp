@@ -106,7 +106,9 @@ class Builder : public Dice {
   // A rough guess at its elements, by which recipes keep clear of overflow.
   double magnitude(const Tensor& x) const;
 
-  // Chooses the layouts and properties of the ports.
+  bool has_infinities() const { return has_infinities_; }
+
+// Chooses the layouts and properties of the ports.
   Case finish();
 
  private:
@@ -128,6 +130,7 @@ class Builder : public Dice {
   Type real_type_;
   uint64_t next_id_;
   int depth_ = 0;
+ bool has_infinities_ = false;
 };
 
 }  // namespace benchdnn::random
