@@ -127,7 +127,7 @@ void add_piecewise_gradients(OpTable& table) {
       return dy * (one_if(x > 0) + one_if(!(x > 0)) * a);
     };
     call.give(map(scale, source, slope, gradient));
-    const auto add = [](double sum, double x, double dy) { return sum + dy * smaller(x, 0); };
+    const auto add = [](double sum, double x, double dy) { return x > 0 ? sum : sum + dy * x; };
     call.give(fold(slope.dims(), 0, add, source, gradient).reshaped(call.input(1).dims()),
               Slack::of_sum(terms_per_element(slope.dims(), source),
                             source.root_mean_square() * gradient.root_mean_square()));

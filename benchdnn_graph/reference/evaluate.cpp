@@ -115,8 +115,9 @@ using Passes = std::vector<Array>;
 
 // A reader that is fused with a tensor's producer gets more precision than one that loads it.
 bool sees_it_unrounded(const Call& call, size_t port) {
-  const bool is_narrow = call.op.inputs[port].type == KERF_TYPE_BF16 || call.op.inputs[port].type == KERF_TYPE_F16;
- if (call.sample < kFirstFusedSample || !is_narrow) return false;
+  const bool is_narrow =
+      call.op.inputs[port].type == KERF_TYPE_BF16 || call.op.inputs[port].type == KERF_TYPE_F16;
+  if (call.sample < kFirstFusedSample || !is_narrow) return false;
   return random_bits(random_bits(call.op.id) + static_cast<uint64_t>(call.sample)) % 4 == 0;
 }
 

@@ -26,11 +26,14 @@ struct Moments {
   Slack slack;  // of a value that was standardised with them
   double scale;
 
-  Moments(const Array& source, const Dims& axes, bool centred = true)
+  Moments(Call& call, const Array& source, const Dims& axes, bool centred = true)
       : scale(source.root_mean_square()) {
     const Dims dims = dims_without(source, axes);
     const int64_t count = terms_per_element(dims, source);
     mean = centred ? mean_to(dims, source) : Array::scalar(0);
+    // Its rounding counts for much where the elements lie close together.
+    if (call.imitates())
+      mean = map([](double m) { return round_float(m, format_of(KERF_TYPE_F32)); }, mean);
     const auto add = [share = 1 / static_cast<double>(count)](double sum, double x, double m) {
       return sum + (x - m) * (x - m) * share;
     };
@@ -69,7 +72,7 @@ struct Layer {
 void normalize_layer(Call& call, bool centred) {
   const Array& source = call.input(0);
   const Layer layer(call);
-  const Moments moments(source, layer.axes, centred);
+  const Moments moments(call, source, layer.axes, centred);
   const double epsilon = call.op.real("epsilon", kDefaultEpsilon);
   call.give(scale_and_shift(standardize(source, moments.mean, moments.variance, epsilon),
                             layer.parameter(call, 1, 1), layer.parameter(call, 2, 0)),
@@ -84,7 +87,7 @@ void normalize_groups(Call& call) {
   const int64_t batch = source.dims()[0];
   const Array grouped =
       source.reshaped({batch, groups, element_count(std::span(source.dims()).subspan(1)) / groups});
-  const Moments moments(grouped, {2});
+  const Moments moments(call, grouped, {2});
   Array result =
       standardize(grouped, moments.mean, moments.variance, call.op.real("epsilon", kDefaultEpsilon))
           .reshaped(source.dims())
@@ -113,7 +116,7 @@ Dims batch_axes(const Call& call) {
 
 void normalize_batch_for_training(Call& call) {
   const Array& source = call.input(0);
-  const Moments moments(source, batch_axes(call));
+  const Moments moments(call, source, batch_axes(call));
   Array result = standardize(source, moments.mean, moments.variance, call.op.real("epsilon"));
   if (call.has_input(3)) result = scale_and_shift(result, call.per_channel(3), call.per_channel(4));
   call.give(result, moments.slack);

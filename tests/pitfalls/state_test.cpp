@@ -115,6 +115,10 @@ TEST_P(Pitfall, ACacheKeyMissesAField) {
   const auto result = [&](const std::function<Tensor(Model&)>& build) {
     Model m;
     const Tensor y = build(m);
+    // Another engine has the same graph in the caches first.
+    Setting on_cpu = GetParam();
+    on_cpu.engine = kerf::engine_kind::cpu;
+    alive.emplace_back(m, on_cpu).execute();
     return alive.emplace_back(m, GetParam()).execute().read(y);
   };
   for (const kerf::data_type type : {f32, bf16, f16}) {

@@ -90,8 +90,9 @@ Tensor Builder::input(Type type, const Dims& dims, Role role) {
   return x;
 }
 
-Tensor Builder::literal(Type type, float value) { has_infinities_ = has_infinities_ || std::isinf(value);
- return add("Fill", {}, {{"shape", Dims{}}, {"value", value}}, type);
+Tensor Builder::literal(Type type, float value) {
+  has_infinities_ = has_infinities_ || std::isinf(value);
+  return add("Fill", {}, {{"shape", Dims{}}, {"value", value}}, type);
 }
 
 double Builder::magnitude(const Tensor& x) const {

@@ -108,7 +108,7 @@ class Builder : public Dice {
 
   bool has_infinities() const { return has_infinities_; }
 
-// Chooses the layouts and properties of the ports.
+  // Chooses the layouts and properties of the ports.
   Case finish();
 
  private:
@@ -130,7 +130,7 @@ class Builder : public Dice {
   Type real_type_;
   uint64_t next_id_;
   int depth_ = 0;
- bool has_infinities_ = false;
+  bool has_infinities_ = false;
 };
 
 }  // namespace benchdnn::random

@@ -107,8 +107,42 @@ Tensor state(Builder& b, const Tensor& x) {
   return b.chance(0.5) ? commuted(b, "Add", target, b.chance(0.5) ? value : x) : value;
 }
 
+// Square states that are mixed with each other and all written, so that reads and writes conflict.
+Tensor tangled_states(Builder& b, const Tensor& given) {
+  const int64_t side = b.between(2, 5);
+  Tensors states;
+  while (states.size() < 3) states.push_back(b.offer(b.input(given.type, {side, side})));
+  Tensors pool = states;
+  const auto mix = [&](const Tensor& x, const Tensor& y) {
+    const int64_t cut = b.between(1, side - 1);
+    switch (b.between(0, 8)) {
+      case 0:
+        return tamed(b, b.add("MatMul", {x, y}));
+      case 1:
+        return swap_axes(b, x, 0, 1);
+      case 2:
+        return b.add("Add", {x, slice(b, y, 0, 0, 1)});
+      case 3:
+        return b.add("Scatter", {x, b.input(kS64, {1}), slice(b, y, 0, 0, 1)});
+      case 4:
+        return b.add("Concat", {slice(b, x, 0, 0, cut), slice(b, y, 0, 0, side - cut)},
+                     {{"axis", int64_t{0}}});
+      case 5:
+        return wildcard(b, x);
+      case 6:
+        return b.pick({branch, loop})(b, x);
+      default:
+        return b.add("Subtract", {x, y});
+    }
+  };
+  for (int64_t left = b.between(1, 6); left > 0; --left)
+    pool.push_back(mix(b.pick(pool), b.pick(pool)));
+  for (const Tensor& target : states) b.assign(target, b.pick(pool));
+  return pool.back();
+}
+
 }  // namespace
 
-Recipes control_recipes() { return {{1.5, branch}, {1.5, loop}, {5, state}}; }
+Recipes control_recipes() { return {{1.5, branch}, {1.5, loop}, {4, state}, {3, tangled_states}}; }
 
 }  // namespace benchdnn::random

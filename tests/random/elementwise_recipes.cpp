@@ -184,8 +184,8 @@ class Quantization {
       }
     }
     // The driver keeps such weights near their zero point, and at the end of the range they cancel.
- const bool needs_middle = role == Role::kWeights && !is_dynamic_ && format.lowest == 0;
- const bool has_zero_points = !format.is_float() && (needs_middle || b.chance(0.6));
+    const bool needs_middle = role == Role::kWeights && !is_dynamic_ && format.lowest == 0;
+    const bool has_zero_points = !format.is_float() && (needs_middle || b.chance(0.6));
     if (is_dynamic_) {
       parameters_.push_back(b.weights(scale_type, scale_dims));
       if (!has_zero_points) return;
