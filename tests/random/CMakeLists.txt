@@ -12,8 +12,8 @@ target_compile_options(random_graphs PRIVATE -O0)
 file(GLOB cases CONFIGURE_DEPENDS cases/*.json)
 add_test(NAME random_graphs COMMAND random_graphs --count=1000 --every-op)
 add_test(NAME random_graphs_that_once_failed COMMAND random_graphs ${cases})
-add_test(NAME random_graphs_shrink_a_wrong_result COMMAND random_graphs --count=8 --plant=order)
-add_test(NAME random_graphs_shrink_a_crash COMMAND random_graphs --count=8 --plant=crash)
+add_test(NAME random_graphs_shrink_a_wrong_result COMMAND random_graphs --count=16 --plant=order)
+add_test(NAME random_graphs_shrink_a_crash COMMAND random_graphs --count=16 --plant=crash)
 set_tests_properties(random_graphs_shrink_a_wrong_result PROPERTIES PASS_REGULAR_EXPRESSION
                      "shrunk from [0-9][0-9] ops to Subtract, [^\n]*\n  max: tensor")
 set_tests_properties(random_graphs_shrink_a_crash PROPERTIES PASS_REGULAR_EXPRESSION
