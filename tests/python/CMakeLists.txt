@@ -5,6 +5,8 @@ if(NOT KERF_BUILD_PYTHON)
 endif()
 
 set(environment PYTHONPATH=${PROJECT_SOURCE_DIR}/python:${PROJECT_BINARY_DIR}/python
+                # Without its bytecode, PyTorch takes seconds longer to import.
+                PYTHONDONTWRITEBYTECODE=
                 KERF_EXAMPLE_BACKEND=$<TARGET_FILE:kerf_example_backend>
                 KERF_RUN_MODEL=$<TARGET_FILE:example_run_model>)
 if(KERF_WITH_CUDA)
