@@ -116,12 +116,14 @@ std::shared_ptr<const Compiled> compile(const CompileRequest& request, CompileCa
   return compiled;
 }
 
-FusionReport report_fusion(Subgraph subgraph, const Compiled& compiled) {
+FusionReport report_fusion(const CompiledSubgraph& source) {
+  const Compiled& compiled = source.compiled;
   FusionReport report;
   if (compiled.backend == nullptr) return report;
   const Backend& backend = *compiled.backend;
+  Subgraph subgraph = source.subgraph;
   subgraph.pipeline.dump_folder.clear();
-  const CompileRequest request{subgraph, compiled.inputs, compiled.outputs,
+  const CompileRequest request{subgraph, source.inputs,   source.outputs,
                                backend,  KERF_ENGINE_CPU, !compiled.fuses};
   Program program = optimize_ops_and_lower(request, &report.removals).program;
   FusionLog log(true);

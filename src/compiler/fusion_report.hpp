@@ -10,6 +10,14 @@
 
 namespace kerf::impl {
 
+// The ports are the compiled ones, with the subgraph's ids.
+struct CompiledSubgraph {
+  const Subgraph& subgraph;
+  const std::vector<LogicalTensor>& inputs;
+  const std::vector<LogicalTensor>& outputs;
+  const Compiled& compiled;
+};
+
 struct FusionReport {
   Removals removals;
   std::set<int32_t> constant_ops;  // that have work which runs once
@@ -18,6 +26,6 @@ struct FusionReport {
 
 // Runs the passes again, which gives the same program, and listens to them. So a compile records
 // nothing. `subgraph` is the one that was compiled.
-FusionReport report_fusion(Subgraph subgraph, const Compiled& compiled);
+FusionReport report_fusion(const CompiledSubgraph& source);
 
 }  // namespace kerf::impl

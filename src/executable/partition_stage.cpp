@@ -6,11 +6,14 @@
 namespace kerf::impl {
 namespace {
 
+// For a step's description and the bindings of its constants.
+constexpr size_t kFootprintOfSharedStep = 1536;
+
 class PlannedPartition final : public PlannedStage {
  public:
-  PlannedPartition(std::shared_ptr<const Compiled> compiled, const Subgraph& subgraph,
+  PlannedPartition(CodeSlot::Code code, const Subgraph& subgraph,
                    const std::vector<State>& foreseen, const Setting& setting, size_t engine)
-      : compiled_(std::move(compiled)),
+      : compiled_(std::move(code.compiled)),
         engine_(setting.engines[engine]),
         engine_index_(engine),
         constants_(constant_store(), compiled_->plan.prologue(), engine_.allocator,
@@ -18,11 +21,14 @@ class PlannedPartition final : public PlannedStage {
     const Plan& plan = compiled_->plan;
     inputs = compiled_->inputs;
     outputs = compiled_->outputs;
+    for (size_t port = 0; port < inputs.size(); ++port) inputs[port].id = subgraph.inputs[port].id;
+    for (size_t port = 0; port < outputs.size(); ++port)
+      outputs[port].id = subgraph.outputs[port].id;
     in_place_pairs = plan.in_place_pairs();
     states = resolved_states(foreseen, subgraph.ops, plan.written_inputs());
     scratch_bytes[engine] = plan.scratch_bytes();
     constant_bytes = plan.constant_bytes();
-    footprint = plan.footprint();
+    footprint = code.is_shared ? plan.steps().size() * kFootprintOfSharedStep : plan.footprint();
     description = plan.description();
     records.push_back({.compiled = compiled_});
     for (const StepFacts& facts : plan.steps()) {
@@ -60,7 +66,11 @@ class PlannedPartition final : public PlannedStage {
 class PartitionStage final : public Stage {
  public:
   PartitionStage(std::shared_ptr<const Partition> source, const Setting& setting)
-      : Stage(std::move(source), setting), setting_(setting) {}
+      : Stage(std::move(source), setting), setting_(setting) {
+    const Subgraph& subgraph = partition->subgraph;
+    if (setting.options.generalised && subgraph.pipeline.dump_folder.empty())
+      slot_ = setting.code_slots.slot_for(subgraph);
+  }
 
   std::unique_ptr<const PlannedStage> plan(Subgraph subgraph, const SymbolValues& /*symbols*/,
                                            const Site& site,
@@ -69,16 +79,24 @@ class PartitionStage final : public Stage {
     const CompileRequest request{subgraph,           subgraph.inputs,
                                  subgraph.outputs,   *site.backend,
                                  engine.device.kind, setting_.options.force_large_partition};
-    // The process's cache would keep what the executable's limit has dropped.
-    return std::make_unique<PlannedPartition>(
-        setting_.options.generalised ? compile(request) : compile(request, compile_cache()),
-        subgraph, partition->states, setting_, site.engine);
+    CodeSlot::Code code;
+    if (!setting_.options.generalised) {
+      // For a generalised one, the process's cache would keep what its limit has dropped.
+      code.compiled = compile(request, compile_cache());
+    } else if (slot_ == nullptr || site.offer->is_outside) {
+      code.compiled = compile(request);
+    } else {
+      code = slot_->find_or_compile(request, partition->subgraph);
+    }
+    return std::make_unique<PlannedPartition>(std::move(code), subgraph, partition->states,
+                                              setting_, site.engine);
   }
 
   bool can_skip_outputs() const override { return true; }
 
  private:
   const Setting& setting_;
+  std::shared_ptr<CodeSlot> slot_;  // null if it shares no code
 };
 
 }  // namespace

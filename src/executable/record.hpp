@@ -52,7 +52,8 @@ struct StageRecord {
 
   // As it was cut, with its symbols and the back end that was offered it first.
   std::shared_ptr<const Partition> partition;
-  // Null for a callback, an If or a While. Its steps name ops by position in the partition.
+  // Null for a callback, an If or a While. Its steps name ops by position in the partition, and
+  // its ports may have the ids of a like stage; `planned` has the right ones.
   std::shared_ptr<const Compiled> compiled;
   const PlannedStage* planned = nullptr;  // has its ports, steps and states; the plan owns it
   PlaceName place;

@@ -2,8 +2,10 @@
 #include "executable/schedule.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 #include "compiler/stages/stages.hpp"
+#include "executable/steady_parts.hpp"
 
 namespace kerf::impl {
 namespace {
@@ -25,7 +27,23 @@ std::vector<Partition> partitions_of(const Graph& graph, const Setting& setting,
   if (options.force_large_partition) return partition(graph, offers, options.policy, nesting_limit);
   std::vector<uint64_t> constant_ids;
   for (const BoundConstant& constant : bound) constant_ids.push_back(constant.logical.id);
-  return optimize_and_partition(graph, constant_ids, offers, options.policy, nesting_limit);
+  std::vector<Partition> partitions =
+      optimize_and_partition(graph, constant_ids, offers, options.policy, nesting_limit);
+  // On a GPU, each further partition would cost a launch in every run.
+  if (!options.generalised || options.policy != Policy::max || setting.engines.size() > 1 ||
+      setting.engines[0].accelerator != nullptr) {
+    return partitions;
+  }
+  std::vector<Partition> parts;
+  for (Partition& whole : partitions) {
+    if (!whole.supported() || whole.offer->is_outside) {
+      parts.push_back(std::move(whole));
+    } else {
+      std::ranges::move(split_at_changing_sizes(std::move(whole), constant_ids),
+                        std::back_inserter(parts));
+    }
+  }
+  return parts;
 }
 
 void note_reads(const Partition& partition, const Sites& sites,

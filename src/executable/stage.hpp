@@ -12,6 +12,7 @@
 #include "compiler/in_place.hpp"
 #include "compiler/step_facts.hpp"
 #include "executable/constants.hpp"
+#include "executable/shared_code.hpp"
 #include "executable/sites.hpp"
 #include "ir/symbol.hpp"
 
@@ -28,6 +29,7 @@ struct Setting {
   // Its plans use each other's packed constants without comparing the data. See ConstantClient.
   uint64_t family;
   mutable ConstantCopies constant_copies;
+  mutable CodeSlots code_slots;
 };
 
 class Crew;

@@ -123,7 +123,8 @@ class PartitionCollector : Collector {
       not_taken(miss.op_id, miss.rule, miss.backend, miss.text);
     if (const auto found = compiled_.find(&source); found != compiled_.end()) {
       partition.engine = name_of(found->second->device);
-      add_steps(result_, source.subgraph, found->second->compiled);
+      const Compiled& compiled = found->second->compiled;
+      add_steps(result_, {source.subgraph, compiled.inputs, compiled.outputs, compiled});
       add_copies_into_inputs(found->second->states);
     }
     add_removed_ops(source);
@@ -172,7 +173,8 @@ class PlanCollector : Collector {
     add_places_passed(record);
     add_copies(record.copies_before, "before");
     if (record.compiled != nullptr) {
-      add_steps(result_, as_compiled(source.subgraph, *record.compiled), *record.compiled);
+      const Subgraph subgraph = as_planned(source.subgraph, *record.planned);
+      add_steps(result_, {subgraph, subgraph.inputs, subgraph.outputs, *record.compiled});
       if (holder == nullptr || holder->is_users_graph)
         add_copies_into_inputs(record.planned->states);
     } else {
@@ -196,10 +198,10 @@ class PlanCollector : Collector {
     return holder;
   }
 
-  Subgraph as_compiled(Subgraph subgraph, const Compiled& compiled) const {
+  Subgraph as_planned(Subgraph subgraph, const PlannedStage& planned) const {
     substitute(subgraph, symbols_);
-    subgraph.inputs = compiled.inputs;
-    subgraph.outputs = compiled.outputs;
+    subgraph.inputs = planned.inputs;
+    subgraph.outputs = planned.outputs;
     return subgraph;
   }
 

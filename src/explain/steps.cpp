@@ -75,19 +75,20 @@ void add_unfused(Explanation& explanation, std::span<const ExplainedOp> ops, con
 
 }  // namespace
 
-void add_steps(Explanation& explanation, const Subgraph& subgraph, const Compiled& compiled) {
+void add_steps(Explanation& explanation, const CompiledSubgraph& source) {
+  const auto& [subgraph, inputs, outputs, compiled] = source;
   ExplainedPartition& partition = explanation.partitions.back();
   const std::span<ExplainedOp> ops = std::span(explanation.ops).subspan(partition.first_op);
   const Plan& plan = compiled.plan;
   partition.compiled = true;
-  partition.inputs = compiled.inputs;
-  partition.outputs = compiled.outputs;
+  partition.inputs = inputs;
+  partition.outputs = outputs;
   partition.kernel_kind = plan.kind();
   partition.scratch_bytes = plan.scratch_bytes();
   partition.constant_bytes = plan.constant_bytes();
 
-  Subgraph concrete = specialize(subgraph, compiled.inputs, compiled.outputs);
-  const FusionReport report = report_fusion(subgraph, compiled);
+  Subgraph concrete = specialize(subgraph, inputs, outputs);
+  const FusionReport report = report_fusion(source);
   for (int32_t position = 0; position < std::ssize(ops); ++position) {
     ExplainedOp& op = ops[position];
     op.inputs = std::move(concrete.ops[position].inputs);

@@ -39,12 +39,6 @@ std::string first_without_value(int64_t size, const SymbolValues& values) {
   return symbols.empty() ? symbolic_text(size) : symbols.front().name;
 }
 
-std::span<const int64_t> integers_of(const AttrValue& value) {
-  if (const auto* number = std::get_if<int64_t>(&value)) return {number, 1};
-  if (const auto* numbers = std::get_if<Dims>(&value)) return *numbers;
-  return {};
-}
-
 void replace_in_attributes(OpSpec& op, const auto& value_of) {
   const Attributes before = op.attrs;
   for (const auto& [name, value] : before) {
@@ -89,6 +83,12 @@ void substitute(Op& op, const SymbolValues& values) {
 }
 
 }  // namespace
+
+std::span<const int64_t> integers_of(const AttrValue& value) {
+  if (const auto* number = std::get_if<int64_t>(&value)) return {number, 1};
+  if (const auto* numbers = std::get_if<Dims>(&value)) return *numbers;
+  return {};
+}
 
 bool has_symbolic_attributes(const OpSpec& op) {
   return std::ranges::any_of(op.attrs, [](const Attributes::Entry& attr) {

@@ -9,6 +9,8 @@
 
 namespace kerf::impl {
 
+// Where an attribute can hold sizes. Empty for one of another type.
+std::span<const int64_t> integers_of(const AttrValue& value);
 bool has_symbolic_attributes(const OpSpec& op);
 bool has_symbols(const Subgraph& subgraph);
 // Adds the op's symbols to a list that is sorted by name.
