@@ -2,10 +2,9 @@
 
 import json
 
+import kerf
 import numpy as np
 import pytest
-
-import kerf
 
 WIDTH, LAYERS = 8, 10
 
