@@ -123,6 +123,12 @@ double Builder::guess_magnitude(const Op& op) const {
 
 Tensors Builder::add_op(Op op) {
   op.id = new_id();
+  // Before a softmax, the driver makes such a number -inf.
+  const auto is_number = [&](const Tensor& x) {
+    return is_input(x) && is_real(x.type) && count_of(x) == 1;
+  };
+  has_infinities_ =
+      has_infinities_ || (op.kind == "Select" && std::ranges::any_of(op.inputs, is_number));
   for (Tensor& output : op.outputs) output.id = new_id();
   if (!std::ranges::all_of(op.outputs, &Tensor::has_rank)) {
     calling_kerf([&] {
