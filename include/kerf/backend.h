@@ -47,9 +47,9 @@ typedef struct kerf_subgraph {
   const kerf_target* target;
   const char* pattern; /* the name of the pattern that it matches, or NULL */
   /* Of a match: one op for each kind in the pattern's text, one input for each variable, both from
-   * left to right, and the first op's outputs. Of a custom op's kernel, and of an op that is
-   * offered alone: that op and its ports. Otherwise the ops in an order that can be run, and each
-   * port once. */
+   * left to right, and the first op's outputs. Of a custom op's kernel, and in a back end's own
+   * `declines`: one op and its ports. Otherwise, even for one op, the ops in an order that can be
+   * run and each tensor once: Add(x, x) is compiled with one input. */
   size_t op_count;
   const kerf_op* const* ops;
   size_t input_count;
@@ -97,8 +97,8 @@ typedef struct kerf_kernel {
   size_t workspace_bytes;
   double flops;
   /* Turns the constant inputs into `packed_bytes` bytes, which Kerf caches as it does its own
-   * packed weights. Kernels of one back end share them if their constant inputs and their
-   * `packed_format` are the same. It needs at least one constant input. */
+   * packed weights. It needs a constant input. Kernels of one back end share the bytes if those
+   * inputs and `packed_format` are the same; if that is NULL or "", so must the subgraph be. */
   kerf_run_function pack;
   size_t packed_bytes;
   const char* packed_format;
@@ -134,7 +134,7 @@ typedef struct kerf_rewrite kerf_rewrite;
 KERF_API kerf_status kerf_rewrite_remove_op(kerf_rewrite* rewrite, uint64_t op_id);
 /* Copies the op. It may have the id and the outputs of one that is removed. */
 KERF_API kerf_status kerf_rewrite_add_op(kerf_rewrite* rewrite, const kerf_op* op);
-/* An id that no op or tensor of the whole graph has. */
+/* An id that no op or tensor of the graph has. Each nested graph counts for itself. */
 KERF_API kerf_status kerf_rewrite_new_id(kerf_rewrite* rewrite, uint64_t* id);
 
 /* It keeps the subgraph's outputs and reads no other inputs. At KERF_STAGE_SUBGRAPH it gets each of

@@ -61,7 +61,7 @@ class Kernel:
 
     Args:
         pack: Turns the constant inputs into `packed_bytes` bytes, once for each set of them.
-        packed_format: Names all else that those bytes depend on.
+        packed_format: Names all else that those bytes depend on, so that other kernels share them.
         save: Gives what a saved model should keep, so that the kernel is quick to make again.
     """
 

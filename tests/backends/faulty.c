@@ -85,6 +85,14 @@ kerf_status kerf_backend_entry(uint32_t interface_version, const char* settings,
   if (has("shorter")) def.known.struct_size = offsetof(kerf_backend_def, declines);
   if (has("no size")) def.known.struct_size = 0;
   *result = has("no def") ? NULL : &def.known;
+  if (has("registers only a context")) {
+    /* The op is never used, so any function that lies elsewhere will do. */
+    kerf_custom_op op = {
+        .struct_size = sizeof op, .kind = "faulty.Unused", .context = fault, .output_count = 1};
+    const char* (*const elsewhere)(void) = kerf_version;
+    memcpy(&op.infer, &elsewhere, sizeof op.infer);
+    return kerf_custom_op_register(&op);
+  }
   if (has("registers an op")) {
     const kerf_custom_op op = {.struct_size = sizeof op,
                                .kind = "faulty.Negate",

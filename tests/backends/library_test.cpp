@@ -152,6 +152,20 @@ TEST(Library, IsRefusedByName) {
   }
 }
 
+TEST(Library, ARelativePathIsOfTheCurrentFolder) {
+  const std::filesystem::path start = std::filesystem::current_path();
+  const auto load_copy = [&](const char* source, const TemporaryFolder& folder) {
+    std::filesystem::copy(source, folder.path / "backend.so");
+    std::filesystem::current_path(folder.path);
+    kerf::backend library = kerf::backend::load("backend.so");
+    std::filesystem::current_path(start);
+    return library;
+  };
+  const TemporaryFolder one, other;
+  const kerf::backend first = load_copy(EXAMPLE, one);
+  EXPECT_EQ(load_copy(FAULTY, other).name(), "faulty");
+}
+
 TEST_F(Outside, TakesShorterAndLongerStructsAndReportsEachFault) {
   const Tensor x = g.input(f32, {2});
   g.add("Abs", {x});
@@ -192,6 +206,11 @@ TEST_F(Outside, KeepsTheLibraryOfACustomOp) {
   const Tensor x = g.input(f32, {2});
   g.add("faulty.Negate", {x});
   EXPECT_EQ(run({{x, {1, 2}}}), (Values{-1, -2}));
+
+  const std::filesystem::path borrower = folder.path / "borrower.so";
+  std::filesystem::copy(FAULTY, borrower);
+  kerf::backend::load(borrower, "registers only a context");
+  EXPECT_TRUE(is_loaded(borrower.c_str()));
 }
 
 }  // namespace

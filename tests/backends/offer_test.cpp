@@ -177,6 +177,51 @@ TEST_F(Outside, PacksConstantsOnceAndSharesNothingWithANamesake) {
   EXPECT_EQ(run(tenfold, feeds), Values{31});
 }
 
+TEST_F(Outside, SharesPackedBytesAmongOpsOnlyUnderAFormat) {
+  const Tensor x = g.input(f32, {1});
+  const Tensor w = g.constant(f32, {1});
+  g.add("Multiply", {g.add("Add", {x, w}), w});
+  const float weight = 3;
+  for (const std::string format : {"", "the same for both"}) {
+    cpu = kerf::engine(kerf::engine_kind::cpu);
+    int packs = 0;
+    kerf::backend_def def = with_pattern("Add|Multiply(x, w)");
+    def.compile = [&](const kerf::subgraph& ops) {
+      const float factor = format.empty() && ops.op().kind() == "Multiply" ? 10 : 1;
+      const auto add = [](const kerf::kernel_call& call) {
+        *call.output<float>() = *call.input<float>(0) + *call.packed<float>();
+      };
+      const auto pack = [&packs, factor](const kerf::kernel_call& call) {
+        *call.packed<float>() = factor * *call.input<float>(1);
+        ++packs;
+      };
+      return kerf::kernel{.run = add, .pack = pack, .packed_bytes = 4, .packed_format = format};
+    };
+    attach(def);
+    const kerf::executable model(g, cpu, {.constants = {{w, cpu, &weight}}});
+    EXPECT_EQ(run(model, {{x, {1}}}), Values{format.empty() ? 34.0F : 7.0F});
+    EXPECT_EQ(packs, format.empty() ? 2 : 1);
+  }
+}
+
+TEST_F(Outside, SeesThatABoundInputIsConstantWhenTheGraphIsCut) {
+  kerf::backend_def def = with_pattern("Add(x, w)");
+  def.patterns[0].declines = [](const kerf::subgraph& ops) {
+    return ops.input(1).property() == kerf::property::constant ? "" : "it needs constant weights";
+  };
+  attach(def);
+  const Tensor x = g.input(f32, {1});
+  const Tensor w = g.input(f32, {1});
+  g.add_while(
+      {g.add("Add", {x, w})},
+      [&](kerf::graph& inner, const auto& values) { return inner.add("Less", {values[0], w}); },
+      [&](kerf::graph& inner, const auto& values) { return inner.add("Add", {values[0], w}); });
+  const float weight = 3;
+  const kerf::executable model(g, cpu, {.constants = {{w, cpu, &weight}}});
+  EXPECT_EQ(std::ranges::count(model.plan().steps(), "mine:p", &kerf::step_info::kernel), 2);
+  EXPECT_EQ(run(model, {{x, {-7}}}), Values{5});
+}
+
 TEST_F(Outside, GetsOnlyTheBytesOfItsOwnNameAndVersion) {
   g.add("Abs", {g.input(f32, {1})});
   std::string seen;
@@ -255,6 +300,10 @@ TEST_F(Outside, APassThatBreaksTheGraphIsNamed) {
   refused(status::invalid_argument, "tensor", [&](auto& changes) { changes.remove(op); });
   refused(status::invalid_graph, "not an input", replace("Abs", x.with_id(99)));
   refused(status::invalid_shape, "shape", replace("Abs", x.with_dims({3})));
+  const Tensor other = g.input(f32, {2});
+  g.add("Abs", {other});
+  refused(status::invalid_graph, "produces the input",
+          [&](auto& changes) { changes.add({changes.new_id(), "Square", {other}, {x}}); });
 }
 
 TEST_F(Outside, ABadDescriptionIsRefused) {

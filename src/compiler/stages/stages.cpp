@@ -117,6 +117,12 @@ class StageRunner {
       if (std::ranges::count(subgraph.inputs, input.id, &LogicalTensor::id) != 0) continue;
       fail(KERF_INVALID_GRAPH, "no op produces ", input, ", and it is not an input");
     }
+    for (const LogicalTensor& input : subgraph.inputs) {
+      const std::optional<TensorIndex> index = graph.find_tensor(input.id);
+      if (!index || graph.tensor(*index).producer == kNoOp) continue;
+      fail(KERF_INVALID_GRAPH, graph.op(graph.tensor(*index).producer), " produces the input ",
+           input);
+    }
     for (LogicalTensor output : subgraph.outputs) {
       const LogicalTensor& made = graph.tensor(graph.tensor_with_id(output.id)).facts;
       merge_type(output, made, KERF_INVALID_DATA_TYPE);
@@ -172,6 +178,20 @@ class StageRunner {
   uint64_t next_id_ = INT64_MAX;
 };
 
+// At each op too, where a back end looks when the graph is cut. Returns whether any was variable.
+bool mark_constants(Subgraph& whole, std::span<const uint64_t> ids) {
+  const std::unordered_set<uint64_t> constants(ids.begin(), ids.end());
+  bool changed = false;
+  const auto mark = [&](LogicalTensor& input) {
+    if (input.property != Property::variable || !constants.contains(input.id)) return;
+    input.property = Property::constant;
+    changed = true;
+  };
+  std::ranges::for_each(whole.inputs, mark);
+  for (Op& op : whole.ops) std::ranges::for_each(op.inputs, mark);
+  return changed;
+}
+
 }  // namespace
 
 bool optimize_ops(Subgraph& whole, Offers offers, Removals* removals) {
@@ -190,14 +210,10 @@ std::vector<Partition> optimize_and_partition(const Graph& graph,
                                               std::span<const uint64_t> constant_ids, Offers offers,
                                               Policy policy, int nesting_limit) {
   Subgraph whole = make_subgraph(graph, graph.topological_order());
-  const std::unordered_set<uint64_t> constants(constant_ids.begin(), constant_ids.end());
-  for (LogicalTensor& input : whole.inputs) {
-    if (input.property != Property::variable || !constants.contains(input.id)) continue;
-    input.property = Property::constant;
-  }
+  const bool has_new_constants = mark_constants(whole, constant_ids);
   Removals removals;
   std::vector<Partition> partitions =
-      optimize_ops(whole, offers, &removals)
+      optimize_ops(whole, offers, &removals) || has_new_constants
           ? partition(to_graph(whole), offers, policy, nesting_limit)
           : partition(graph, offers, policy, nesting_limit);
   const auto removed = std::make_shared<std::vector<RemovedOp>>();

@@ -136,6 +136,11 @@ class Registry {
     op->keep_code_loaded();
   }
 
+  size_t size() {
+    const std::scoped_lock lock(mutex_);
+    return ops_.size();
+  }
+
   std::shared_ptr<const CustomOp> find(const std::string& kind) {
     const std::scoped_lock lock(mutex_);
     const auto found = ops_.find(kind);
@@ -176,6 +181,8 @@ class CustomKernels final : public KernelBackend {
 };
 
 }  // namespace
+
+size_t custom_op_count() { return registry().size(); }
 
 const Backend& custom_kernels_for(const Engine& engine) {
   static std::mutex mutex;

@@ -106,8 +106,10 @@ class Kernel {
       fail(KERF_OUT_OF_MEMORY, "the kernel asks for more memory than can be addressed");
     }
     if (fields_.name != nullptr) name_ = concat(maker_->name, ":", fields_.name);
+    // Bytes of no named format may depend on anything in the subgraph.
+    const std::string format = text_or_empty(fields_.packed_format);
     packed_format_ = concat("of ", maker_->name, " ", maker_->instance, " \"", maker_->version,
-                            "\" ", fields_.packed_bytes, " ", text_or_empty(fields_.packed_format));
+                            "\" ", fields_.packed_bytes, " ", format.empty() ? key_ : format);
   }
 
   std::shared_ptr<const KernelMaker> maker_;

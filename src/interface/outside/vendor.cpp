@@ -3,11 +3,13 @@
 
 #include <dlfcn.h>
 
+#include <filesystem>
 #include <map>
 #include <mutex>
 #include <set>
 
 #include "interface/engine.hpp"
+#include "interface/outside/custom_op.hpp"
 
 using namespace kerf::impl;
 
@@ -87,8 +89,11 @@ void adopt_context(const kerf_backend_def& def, Vendor& vendor) {
 }
 
 std::shared_ptr<const Vendor> load_vendor(const std::string& path, const char* settings) {
-  // Without a slash the loader would search its own folders.
-  const std::string file = path.find('/') == std::string::npos ? "./" + path : path;
+  // The loader searches for a bare name, and takes a relative one for any that it loaded by it.
+  std::error_code error;
+  const std::filesystem::path file = std::filesystem::absolute(path, error);
+  if (error) fail(KERF_FILE_ERROR, error.message());
+  const size_t ops_before = custom_op_count();
   void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) fail(KERF_FILE_ERROR, dlerror());
   const auto vendor = std::make_shared<Vendor>();
@@ -99,7 +104,11 @@ std::shared_ptr<const Vendor> load_vendor(const std::string& path, const char* s
     fail(KERF_INVALID_FORMAT, "it is not a back end for Kerf: it lacks kerf_backend_entry");
   }
   const kerf_backend_def* def = nullptr;
-  call_outside(entry, uint32_t{KERF_BACKEND_INTERFACE_VERSION}, settings, &def);
+  const char* message = nullptr;
+  const kerf_status status = entry(KERF_BACKEND_INTERFACE_VERSION, settings, &def, &message);
+  // Its custom ops need it for good, even if their functions are a program's copies of inline ones.
+  if (custom_op_count() != ops_before) dlopen(file.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  check_answer(status, message);
   check_version(required(def, "*def"));
   adopt_context(*def, *vendor);
   read_vendor(*def, *vendor);
