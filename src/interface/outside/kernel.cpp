@@ -218,7 +218,7 @@ class KernelPlanner {
   View view_for(const LogicalTensor& wanted, bool is_read) {
     const auto found = views_.find(wanted.id);
     if (found == views_.end()) return add_buffer(wanted, {});
-    const View given = found->second;
+    View given = found->second;
     if (given.count() == 0 ||
         given == make_view(given.buffer, wanted.type, wanted.dims, wanted.strides)) {
       return given;
