@@ -1,35 +1,20 @@
 #include "batch_file.hpp"
 
-#include <filesystem>
-#include <fstream>
-
 #include "case/failure.hpp"
 
 namespace benchdnn {
 namespace {
 
-constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-
 // A line ends in LF, CRLF or CR.
-std::vector<std::string> read_lines(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file || std::filesystem::is_directory(path)) reject("cannot read the file \"", path, '"');
-  std::vector<std::string> lines(1);
-  for (char c = 0; file.get(c);) {
-    if (c == '\0') reject('"', path, "\" is not UTF-8 text");
-    if (c == '\r' && file.peek() == '\n') continue;
-    if (c == '\r' || c == '\n') {
-      lines.emplace_back();
-    } else {
-      lines.back() += c;
-    }
-  }
-  if (lines[0].starts_with(kByteOrderMark)) lines[0].erase(0, kByteOrderMark.size());
-  return lines;
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+  text.remove_prefix(line.size());
+  if (!text.empty()) text.remove_prefix(text.starts_with("\r\n") ? 2 : 1);
+  return line;
 }
 
 // Up to a comment. Quotes keep blanks, as in the lines that reproduce a case.
-std::vector<std::string> words_of(const std::string& line) {
+std::vector<std::string> words_of(std::string_view line) {
   std::vector<std::string> words;
   bool in_word = false;
   char quote = 0;
@@ -53,12 +38,14 @@ std::vector<std::string> words_of(const std::string& line) {
 
 }  // namespace
 
-std::vector<BatchLine> read_batch(const std::string& path) {
+std::vector<BatchLine> parse_batch(std::string_view text, const std::string& path) {
   std::vector<BatchLine> batch;
   bool continues = false;
   int number = 0;
-  for (const std::string& line : read_lines(path)) {
+  while (!text.empty()) {
+    const std::string_view line = take_line(text);
     ++number;
+    if (line.empty()) continue;
     const auto words = within(concat(path, ':', number), [&] { return words_of(line); });
     if (!continues && !words.empty()) batch.push_back({number, {}});
     for (std::string word : words) {

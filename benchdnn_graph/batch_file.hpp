@@ -11,6 +11,7 @@ struct BatchLine {
   std::vector<std::string> words;
 };
 
-std::vector<BatchLine> read_batch(const std::string& path);
+// The path is for messages.
+std::vector<BatchLine> parse_batch(std::string_view text, const std::string& path);
 
 }  // namespace benchdnn

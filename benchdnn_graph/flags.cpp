@@ -249,6 +249,22 @@ void Settings::reset() {
   std::erase_if(values_, [](const auto& entry) { return entry.first->scope == kCase; });
 }
 
+double Settings::problem_count() const {
+  double count = 1;
+  for (const auto& [flag, items] : values_) count *= static_cast<double>(items.size());
+  return count;
+}
+
+double Settings::mean_bytes() const {
+  double mean = 0;
+  for (const auto& [flag, items] : values_) {
+    size_t bytes = 0;
+    for (const std::string& item : items) bytes += item.size();
+    mean += static_cast<double>(bytes) / static_cast<double>(items.size());
+  }
+  return mean;
+}
+
 void Settings::expand(const std::string& path, bool is_saved,
                       const std::function<void(Problem)>& receive) const {
   std::vector<std::pair<const Flag*, size_t>> counters;

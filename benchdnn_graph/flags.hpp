@@ -34,6 +34,9 @@ class Settings {
   // One problem for each combination of the lists' items. The file is a graph or a saved model.
   void expand(const std::string& path, bool is_saved,
               const std::function<void(Problem)>& receive) const;
+  // How many problems that gives, and the mean size of the values of one's flags.
+  double problem_count() const;
+  double mean_bytes() const;
 
  private:
   std::map<const Flag*, std::vector<std::string>> values_;

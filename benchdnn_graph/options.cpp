@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "batch_file.hpp"
+#include "case/text_file.hpp"
 #include "flags.hpp"
 #include "rewrite/syntax.hpp"
 
@@ -16,7 +17,9 @@ using Words = std::vector<std::string>;
 // Batches that include each other, or long lists, could otherwise ask for work without end.
 constexpr size_t kDeepestBatch = 32;
 constexpr size_t kMostBatches = 10000;
+constexpr size_t kMostBatchBytes = size_t{16} << 20;
 constexpr size_t kMostProblems = 200000;
+constexpr size_t kMostFlagBytes = size_t{128} << 20;
 
 // Flags after the last case would change nothing, so they move before the first.
 void hoist_trailing_flags(Words& words) {
@@ -84,6 +87,7 @@ class Reader {
         ->expected(0, 1)
         ->default_str("-");
     add("--list-passes", nullptr, "Only list the engine's passes and patterns", [this](auto&) {
+      make_room("");
       settings_.expand("", false, [&](const Problem& each) { options.passes_of = each.target; });
     });
     return app;
@@ -115,28 +119,42 @@ class Reader {
     return folders.front() / name;
   }
 
+  // For the problems that the flags would now give, each of which keeps its own copy of them.
+  void make_room(const std::string& path) {
+    const double count = settings_.problem_count();
+    problems_ += count;
+    flag_bytes_ += count * (settings_.mean_bytes() + static_cast<double>(path.size()));
+    if (problems_ > kMostProblems) reject("there are over ", kMostProblems, " cases");
+    if (flag_bytes_ > kMostFlagBytes) {
+      reject("the flags of all the cases are over the limit of ", kMostFlagBytes, " bytes");
+    }
+  }
+
   void add_case(const std::string& name, bool is_saved) {
-    settings_.expand(locate(name), is_saved, [&](Problem problem) {
-      if (options.problems.size() == kMostProblems)
-        reject("there are over ", kMostProblems, " cases");
-      options.problems.push_back(std::move(problem));
-    });
+    const std::string path = locate(name);
+    make_room(path);
+    settings_.expand(path, is_saved,
+                     [&](Problem problem) { options.problems.push_back(std::move(problem)); });
   }
 
   void include(const std::string& name) {
     const std::string path = locate(name);
-    const std::vector<BatchLine> lines = read_batch(path);
+    const std::string text = read_text(path, kMostBatchBytes);
     std::error_code ignored;
     for (const fs::path& open : batches_) {
       if (fs::equivalent(open, path, ignored)) reject('"', path, "\" includes itself");
     }
     if (batches_.size() == kDeepestBatch) reject("batches nest over ", kDeepestBatch, " deep");
     if (++batches_read_ > kMostBatches) reject("over ", kMostBatches, " batches are included");
+    batch_bytes_ += text.size();
+    if (batch_bytes_ > kMostBatchBytes) {
+      reject("the included batches are over the limit of ", kMostBatchBytes, " bytes");
+    }
     options.has_batch = true;
     if (parsers_.size() == batches_.size()) parsers_.push_back(make_parser());
     CLI::App& parser = *parsers_[batches_.size()];
     batches_.emplace_back(path);
-    for (const BatchLine& line : lines) {
+    for (const BatchLine& line : parse_batch(text, path)) {
       within(concat(path, ':', line.number), [&] {
         try {
           parse(parser, line.words);
@@ -152,6 +170,9 @@ class Reader {
   std::vector<fs::path> batches_;                   // that are being read, outermost first
   std::vector<std::unique_ptr<CLI::App>> parsers_;  // one for each depth
   size_t batches_read_ = 0;
+  size_t batch_bytes_ = 0;
+  double problems_ = 0;  // lists multiply, and could overflow an integer
+  double flag_bytes_ = 0;
 };
 
 void finish(Options& options) {

@@ -9,6 +9,9 @@ foreach(source IN LISTS sources)
   target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
 
+# The public API does not show the memory planner on its own.
+target_link_libraries(scaling_benchmark PRIVATE kerf_compiler)
+
 if(TARGET kerf_dnnl)
   add_subdirectory(race)
 endif()

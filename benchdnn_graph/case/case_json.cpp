@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "case/names.hpp"
+#include "case/text_file.hpp"
 #include "case/types.hpp"
 
 namespace benchdnn {
@@ -14,6 +14,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int kDeepestNesting = 64;
+constexpr int kDeepestJson = 512;
 
 // As within(), for the JSON library's errors too.
 template <class Read>
@@ -178,19 +179,19 @@ Op read_op(const Json& object, int depth) {
 // `range` is such as "1..512", and either end may be missing.
 void check_range(const std::string& name, int64_t value, const std::string& range) {
   const std::string highest = range.substr(range.find("..") + 2);
-  const bool is_bounded = highest.find_first_not_of(' ') != std::string::npos;
   if (value < std::strtoll(range.c_str(), nullptr, 10) ||
-      (is_bounded && value > std::strtoll(highest.c_str(), nullptr, 10))) {
+      (!highest.empty() && value > std::strtoll(highest.c_str(), nullptr, 10))) {
     reject("--symbols: the symbol ", name, " is ", value, ", which is outside its range, ", range);
   }
 }
 
 // Of a formula such as "2*seq[1..512]+1". Kerf does the arithmetic.
-int64_t size_of(const std::string& formula, const Symbols& symbols, std::set<std::string>& used) {
+int64_t size_of(std::string formula, const Symbols& symbols, std::set<std::string>& used) {
   static const std::string kInNames =
       "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
   int64_t size = 0;
   if (kerf_size_from_text(&size, formula.c_str()) != KERF_SUCCESS) reject(kerf_last_error());
+  std::erase(formula, ' ');
   std::string numbers;
   for (size_t at = 0; at < formula.size();) {
     const size_t end = std::clamp(formula.find_first_not_of(kInNames, at), at + 1, formula.size());
@@ -236,6 +237,23 @@ Json without_symbols(Json document, const Symbols& symbols) {
   return document;
 }
 
+// The JSON library copies values by recursion, and takes 70 bytes for each bracket.
+void check_depth(std::string_view text) {
+  int depth = 0;
+  bool in_string = false;
+  for (const char *at = text.data(), *end = at + text.size(); at < end; ++at) {
+    if (*at == '"') {
+      in_string = !in_string;
+    } else if (in_string) {
+      if (*at == '\\' && at + 1 < end) ++at;
+    } else if (*at == ']' || *at == '}') {
+      --depth;
+    } else if ((*at == '[' || *at == '{') && ++depth > kDeepestJson) {
+      reject("over the limit of ", kDeepestJson, " levels of JSON arrays and objects");
+    }
+  }
+}
+
 Case read_graph(const Json& document) {
   Case graph;
   for (const Json& op : as_list(document.at("graph"))) graph.ops.push_back(read_op(op, 0));
@@ -252,14 +270,14 @@ Case read_graph(const Json& document) {
 }  // namespace
 
 Case parse_case(std::string_view text, const Symbols& symbols) {
-  return reading("not a valid graph",
-                 [&] { return read_graph(without_symbols(Json::parse(text), symbols)); });
+  return reading("not a valid graph", [&] {
+    check_depth(text);
+    return read_graph(without_symbols(Json::parse(text), symbols));
+  });
 }
 
 Case read_case(const std::filesystem::path& path, const Symbols& symbols) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file || std::filesystem::is_directory(path)) reject("cannot read the file ", path);
-  return parse_case(concat(file.rdbuf()), symbols);
+  return parse_case(read_text(path), symbols);
 }
 
 }  // namespace benchdnn

@@ -46,6 +46,7 @@ std::map<uint64_t, std::string> by_id(const std::string& text) {
 }
 
 Dims parse_tag(const std::string& tag) {
+  if (tag.size() > KERF_MAX_RANK) reject("the rank is over ", KERF_MAX_RANK);
   Dims order;
   for (const char letter : tag) order.push_back(letter - 'a');
   Dims axes(order.size());

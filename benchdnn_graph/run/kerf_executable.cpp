@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <fstream>
 #include <kerf/backend.hpp>
 
+#include "case/text_file.hpp"
 #include "reference/wildcard.hpp"
 #include "rewrite/resize.hpp"
 #include "rewrite/syntax.hpp"
@@ -65,7 +65,7 @@ PartitionSummary summarize(const kerf::partition& partition,
 
 kerf::graph symbolic_graph(const Case& graph, const Target& target) {
   if (target.symbolic_path.empty()) return to_kerf(with_symbol(graph, target.resized_places));
-  return kerf::graph::from_json(concat(std::ifstream(target.symbolic_path).rdbuf()));
+  return kerf::graph::from_json(read_text(target.symbolic_path));
 }
 
 // Kerf learns of a tap from its options, and not from the graph.

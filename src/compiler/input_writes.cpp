@@ -98,7 +98,7 @@ class Attempt {
   }
 
   bool is_chained(size_t write) const {
-    return std::ranges::count(overwrites_, write, &Overwrite::write) > 1;
+    return std::ranges::equal_range(overwrites_, write, {}, &Overwrite::write).size() > 1;
   }
 
   // Whether the value was whole before it reached the input.
@@ -187,10 +187,12 @@ class Attempt {
     if (before != after) precedences_.push_back({before, after, overwrite});
   }
 
+  // A buffer's writers are kept in order, so its last one and its first stand for them all.
   void add_dataflow() {
     for (int at = 0; at < std::ssize(jobs_); ++at) {
       jobs_[at].node.for_each_read([&](const View& view) {
-        for (const int writer : writers_[view.buffer]) require(writer, at);
+        const std::vector<int>& writers = writers_[view.buffer];
+        if (!writers.empty()) require(writers.back(), at);
         readers_[view.buffer].push_back(at);
       });
       // A back end may fill a buffer in one job and change it in another.
@@ -218,19 +220,18 @@ class Attempt {
     const std::vector<int>& writers = writers_[overwrite.to];
     std::vector<int> others;
     for (const int reader : readers_[overwrite.from]) {
-      if (std::ranges::count(writers, reader) == 0) {
+      if (!std::ranges::binary_search(writers, reader)) {
         others.push_back(reader);
       } else if (!may_overwrite(jobs_[reader], overwrite)) {
         return &jobs_[reader];
       }
     }
-    for (const int reader : others) {
-      for (const int writer : writers) require(reader, writer, index);
-    }
+    if (writers.empty()) return nullptr;
+    for (const int reader : others) require(reader, writers.front(), index);
     return nullptr;
   }
 
-  std::vector<Overwrite> overwrites_;
+  std::vector<Overwrite> overwrites_;  // in the order of the writes
   std::vector<Node> to_ports_;
   std::vector<Job> jobs_;
   std::unordered_map<BufferId, std::vector<int>> readers_;

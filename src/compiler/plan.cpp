@@ -89,7 +89,7 @@ void Plan::arrange(const Program& program, std::vector<Job> jobs, const PortLayo
   buffer_count_ = program.buffers.size();
   table_in_scratch_ = !backend.is_device() && buffer_count_ > kStackTableSize;
   for (const auto& [buffer, port] : inputs_) {
-    if (!backend.is_device() || std::ranges::count(layouts.host_scalars, port) == 0) continue;
+    if (!backend.is_device() || !std::ranges::binary_search(layouts.host_scalars, port)) continue;
     host_scalars_.push_back(
         {buffer, static_cast<size_t>(bytes_of(program.buffers[buffer].type, 1))});
   }
@@ -130,28 +130,22 @@ void Plan::export_binaries(Binaries& binaries) const {
   body_.export_binaries(binaries);
 }
 
-std::vector<const std::byte*> Plan::sources_of(const ConstantGroup& group,
-                                               std::byte* const* inputs) const {
-  std::vector<const std::byte*> addresses;
-  for (const ConstantGroup::Source& source : group.sources) {
-    addresses.push_back(
-        inputs[std::ranges::lower_bound(inputs_, source.buffer, {}, &PortBuffer::buffer)->port]);
-  }
-  return addresses;
+std::vector<std::byte*> Plan::table_of_sources(std::byte* const* inputs) const {
+  std::vector<std::byte*> table(buffer_count_);
+  for (const auto& [buffer, port] : inputs_) table[buffer] = inputs[port];
+  locate(literals_, literal_memory_.data(), table.data());
+  return table;
 }
 
-Block Plan::fold(const ConstantGroup& group, std::byte* const* inputs) const {
+Block Plan::fold(const ConstantGroup& group, std::byte** table) {
   const auto zeros = [](size_t bytes) {
     Block block(host_allocator(), bytes);
     std::fill_n(block.data(), bytes, std::byte{});
     return block;
   };
-  std::vector<std::byte*> table(buffer_count_);
-  for (const auto& [buffer, port] : inputs_) table[buffer] = inputs[port];
-  locate(literals_, literal_memory_.data(), table.data());
   Block results = zeros(group.result_bytes);
-  locate(group.results, results.data(), table.data());
-  group.steps.run(table.data(), zeros(group.steps.arena_bytes()).data());
+  locate(group.results, results.data(), table);
+  group.steps.run(table, zeros(group.steps.arena_bytes()).data());
   return results;
 }
 
@@ -176,10 +170,7 @@ void Plan::run(std::byte* const* inputs, std::byte* const* outputs, std::byte* s
 
 void Plan::make_constants(Queue* queue, std::byte* const* inputs,
                           const ConstantClient& constants) const {
-  std::vector<std::byte*> table(buffer_count_);
-  for (const auto& [buffer, port] : inputs_) table[buffer] = inputs[port];
-  locate(literals_, literal_memory_.data(), table.data());
-  constants.bind(table.data(), queue);
+  constants.bind(table_of_sources(inputs).data(), queue);
 }
 
 void Plan::submit(Queue& queue, std::byte* const* inputs, std::byte* const* outputs,

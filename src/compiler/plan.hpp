@@ -43,12 +43,12 @@ class Plan {
   const std::string& description() const { return description_; }
   const Prologue& prologue() const { return prologue_; }
 
-  // These three serve saved models. `inputs` has an address for each port, or null.
+  // These three serve saved models.
   void export_binaries(Binaries& binaries) const;
-  std::vector<const std::byte*> sources_of(const ConstantGroup& group,
-                                           std::byte* const* inputs) const;
+  // By buffer, for the prologue. `inputs` has an address for each port, or null.
+  std::vector<std::byte*> table_of_sources(std::byte* const* inputs) const;
   // The results of a group of the prologue, on the host, with zeros in their gaps.
-  Block fold(const ConstantGroup& group, std::byte* const* inputs) const;
+  static Block fold(const ConstantGroup& group, std::byte** table);
 
   // The addresses are by port and have been checked. The scratch may have any alignment.
   void run(std::byte* const* inputs, std::byte* const* outputs, std::byte* scratch,

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "compiler/sequence.hpp"
+#include "executable/positions.hpp"
 #include "executable/stage.hpp"
 #include "interface/engine.hpp"
 #include "interface/profile.hpp"
@@ -32,8 +33,9 @@ class PlannedCallback final : public PlannedStage {
         symbols_(list_values(setting, symbols)) {
     inputs = subgraph.inputs;
     outputs = subgraph.outputs;
+    const Positions positions = positions_in(inputs);
     for (const LogicalTensor& input : working_op(subgraph).inputs) {
-      ports_.push_back(std::ranges::find(inputs, input.id, &LogicalTensor::id) - inputs.begin());
+      ports_.push_back(positions.at(input.id));
       given_.push_back(with_strides(inputs[ports_.back()]));
       facts_.bytes_read += byte_size(inputs[ports_.back()]);
     }

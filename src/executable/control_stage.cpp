@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "executable/part.hpp"
+#include "executable/positions.hpp"
 #include "executable/schedule.hpp"
 #include "interface/engine.hpp"
 #include "ops/add_op.hpp"
@@ -89,16 +90,16 @@ struct Body {
   std::optional<Schedule> schedule;
 };
 
-// The position among the op's outputs of what an Assign beside it reads.
-size_t output_of(const Op& op, const State& state) {
-  return std::ranges::find(op.outputs, state.value_id, &LogicalTensor::id) - op.outputs.begin();
-}
-
-// The tensor that holds an output: the target of its Assign, or else itself.
-uint64_t holder_of(const Partition& partition, size_t output) {
-  const uint64_t id = partition.subgraph.ops.front().outputs[output].id;
-  const auto state = std::ranges::find(partition.states, id, &State::value_id);
-  return state != partition.states.end() ? state->tensor_id : id;
+// The tensor that holds each output: the target of its Assign, or else itself.
+std::vector<uint64_t> holders_of(const Partition& partition) {
+  const Positions assigned = positions_in(partition.states, &State::value_id);
+  std::vector<uint64_t> holders;
+  for (const LogicalTensor& output : partition.subgraph.ops.front().outputs) {
+    const auto state = assigned.find(output.id);
+    holders.push_back(state != assigned.end() ? partition.states[state->second].tensor_id
+                                              : output.id);
+  }
+  return holders;
 }
 
 class ControlPlanner {
@@ -129,7 +130,7 @@ class ControlPlanner {
     Copies initial_values;
     Copies wanted_too;
     for (size_t i = 0; i < op_.outputs.size(); ++i) {
-      const uint64_t holder = holder_of(partition_, i);
+      const uint64_t holder = holders_[i];
       if (is_loop(op_) && holder != op_.inputs[i].id) {
         initial_values.emplace_back(holder, op_.inputs[i].id);
       }
@@ -161,13 +162,13 @@ class ControlPlanner {
     for (const State& state : partition_.states) {
       const LogicalTensor& target = tensors_.at(state.tensor_id).facts;
       check_writable(target);
-      merge_type(outputs[output_of(op_, state)], target, KERF_INVALID_DATA_TYPE);
-      merge_dims(outputs[output_of(op_, state)], target, KERF_INVALID_SHAPE);
+      merge_type(outputs[output_positions_.at(state.value_id)], target, KERF_INVALID_DATA_TYPE);
+      merge_dims(outputs[output_positions_.at(state.value_id)], target, KERF_INVALID_SHAPE);
     }
     infer_outputs(op_, inputs, outputs);
     for (size_t port = 0; port < result_->outputs.size(); ++port) {
       LogicalTensor& wanted = result_->outputs[port];
-      const LogicalTensor& inferred = *std::ranges::find(outputs, wanted.id, &LogicalTensor::id);
+      const LogicalTensor& inferred = outputs[output_positions_.at(wanted.id)];
       merge_type(wanted, inferred, KERF_INVALID_DATA_TYPE);
       merge_dims(wanted, inferred, KERF_INVALID_SHAPE);
       if (!wanted.is_complete()) {
@@ -182,7 +183,7 @@ class ControlPlanner {
 
   Part plan_graph(const NestedGraph& nested, const Body& body) {
     for (size_t i = 0; i < nested.parameters.size(); ++i) {
-      tensors_[nested.parameters[i].id] = tensors_.at(holder_of(partition_, i));
+      tensors_[nested.parameters[i].id] = tensors_.at(holders_[i]);
     }
     std::vector<LogicalTensor> outputs;
     if (is_condition(nested)) {
@@ -192,11 +193,12 @@ class ControlPlanner {
           outputs.empty() ? tensors_.at(id) : PlacedTensor{{}, computed_condition_};
     }
     Part part = plan_body(body, tensors_, std::move(outputs), nested.name);
+    const Positions inner_states = positions_in(part.stage->states, &State::tensor_id);
     for (State& state : result_->states) {
-      const size_t output = output_of(op_, state);
+      const size_t output = output_positions_.at(state.value_id);
       const uint64_t inner = is_loop(op_) ? nested.parameters[output].id : state.tensor_id;
-      const auto found = std::ranges::find(part.stage->states, inner, &State::tensor_id);
-      if (found == part.stage->states.end()) continue;
+      if (!inner_states.contains(inner)) continue;
+      const State* found = &part.stage->states[inner_states.at(inner)];
       state.in_place = state.in_place && found->in_place;
       if (found->conflict != KERF_CONFLICT_COPIED) continue;
       state.conflict = KERF_CONFLICT_COPIED;
@@ -269,6 +271,8 @@ class ControlPlanner {
   const Setting& setting_;
   size_t engine_;
   Place computed_condition_{Place::Kind::arena, kStart, engine_};
+  const std::vector<uint64_t> holders_ = holders_of(partition_);
+  const Positions output_positions_ = positions_in(op_.outputs);
   std::unordered_map<uint64_t, PlacedTensor> tensors_;
   std::unique_ptr<PlannedControl> result_ = std::make_unique<PlannedControl>();
 };
@@ -278,13 +282,13 @@ class ControlStage final : public Stage {
   ControlStage(std::shared_ptr<const Partition> source, const Setting& setting, int nesting_limit)
       : Stage(std::move(source), setting), setting_(setting) {
     const Op& op = partition->subgraph.ops.front();
+    const std::vector<uint64_t> holders = holders_of(*partition);
     for (const NestedGraph& nested : op.graphs) {
       Body& body = bodies_.emplace_back(graph_of(partition->subgraph, nested));
       for (size_t i = 0; i < nested.results.size(); ++i) {
         const uint64_t result = nested.results[i].id;
         if (!is_condition(nested)) {
-          body.assign(is_loop(op) ? nested.parameters[i].id : holder_of(*partition, i), result,
-                      op.outputs[i]);
+          body.assign(is_loop(op) ? nested.parameters[i].id : holders[i], result, op.outputs[i]);
         } else if (body.graph.find_tensor(result)) {
           body.graph.mark_output(result);
         }

@@ -4,6 +4,7 @@
 
 #include "compiler/memory_planner.hpp"
 #include "executable/part.hpp"
+#include "executable/positions.hpp"
 #include "executable/schedule.hpp"
 #include "ops/op_def.hpp"
 #include "ops/symbols.hpp"
@@ -248,9 +249,9 @@ class SchedulePlanner {
     Subgraph subgraph = stage.partition->subgraph;
     substitute(subgraph, symbols_);
     for (LogicalTensor& input : subgraph.inputs) input = values_.at(input.id).facts;
+    const Positions assigned = positions_in(stage.partition->states, &State::value_id);
     std::erase_if(subgraph.outputs, [&](const LogicalTensor& output) {
-      return !values_.contains(output.id) &&
-             std::ranges::count(stage.partition->states, output.id, &State::value_id) != 0;
+      return !values_.contains(output.id) && assigned.contains(output.id);
     });
     if (stage.can_skip_outputs()) {
       std::erase_if(subgraph.outputs, [&](const LogicalTensor& output) {
@@ -295,10 +296,10 @@ class SchedulePlanner {
   }
 
   void learn_symbols_after(const Subgraph& declared, const PlannedStage& planned) {
+    const Positions made = positions_in(planned.outputs);
     for (const LogicalTensor& output : declared.outputs) {
-      if (!any_symbolic(output.dims)) continue;
-      const auto found = std::ranges::find(planned.outputs, output.id, &LogicalTensor::id);
-      if (found != planned.outputs.end()) checks_.add(output, *found);
+      const auto found = made.find(output.id);
+      if (found != made.end()) checks_.add(output, planned.outputs[found->second]);
     }
   }
 

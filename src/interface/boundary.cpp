@@ -22,9 +22,22 @@ kerf_status out_of_memory() {
   return KERF_OUT_OF_MEMORY;
 }
 
+// A message may quote a name or a list of any length. Its start has the place, and its end the
+// rule.
+std::string abridged(std::string_view message) {
+  constexpr size_t kBytesAtEachEnd = 4096;
+  if (message.size() <= 2 * kBytesAtEachEnd) return std::string(message);
+  const auto start_of_character = [&](size_t at) {
+    for (int back = 0; back < 3 && (message[at] & 0xc0) == 0x80; ++back) --at;
+    return at;
+  };
+  return concat(message.substr(0, start_of_character(kBytesAtEachEnd)), " ... ",
+                message.substr(start_of_character(message.size() - kBytesAtEachEnd)));
+}
+
 kerf_status record(kerf_status status, const char* message) {
   try {
-    last_error.storage = message;
+    last_error.storage = abridged(message);
   } catch (const std::bad_alloc&) {
     return out_of_memory();
   }

@@ -3,6 +3,7 @@
 #include "interface/boundary.hpp"
 #include "interface/graph.hpp"
 #include "interface/tensor.hpp"
+#include "ir/limits.hpp"
 #include "ops/control_flow.hpp"
 #include "ops/op_def.hpp"
 
@@ -12,7 +13,13 @@ namespace {
 
 void set_attribute(kerf_op* op, const char* name, AttrValue value) {
   Attributes& attributes = required(op, "op").op.attrs;
-  attributes.set(required_text(name, "name"), std::move(value));
+  if (!attributes.has(required_text(name, "name"))) {
+    const auto check = [&] {
+      kAttributeLimit.check(std::ranges::size(attributes) + 1, KERF_INVALID_OP);
+    };
+    with_context(check, static_cast<const OpSpec&>(op->op));
+  }
+  attributes.set(name, std::move(value));
 }
 
 template <class List, class Element>

@@ -8,6 +8,7 @@
 #include "interface/boundary.hpp"
 #include "interface/engine.hpp"
 #include "interface/graph.hpp"
+#include "ir/limits.hpp"
 
 using namespace kerf::impl;
 
@@ -51,7 +52,11 @@ kerf_status kerf_engine_get_pass_info(const kerf_engine* engine, size_t index,
 
 kerf_status kerf_graph_set_pass_enabled(kerf_graph* graph, const char* name, int enabled) {
   return guarded([&] {
-    required(graph, "graph").graph.pipeline.set_allowed(required_text(name, "name"), enabled != 0);
+    PipelineSettings& settings = required(graph, "graph").graph.pipeline;
+    if (settings.allows(required_text(name, "name")) && enabled == 0) {
+      kDisabledPassLimit.check(settings.disabled.size() + 1, KERF_INVALID_ARGUMENT);
+    }
+    settings.set_allowed(name, enabled != 0);
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include "ir/graph.hpp"
 #include "ir/graph_ordering.hpp"
+#include "ir/limits.hpp"
 
 namespace kerf::impl {
 namespace {
@@ -59,6 +60,8 @@ class GraphInsertion {
     graph_.ops_.push_back(std::move(added));
     graph_.op_by_id_.emplace(op.id, index_);
     NestedIds nested = check_nested_ids(op);
+    kOpLimit.check(graph_.ops_.size() + graph_.nested_ids_.ops.size() + nested.ops.size(),
+                   KERF_INVALID_GRAPH);
     link();
     place_in_order(graph_, index_, graph_.order_);
     placed_ = true;

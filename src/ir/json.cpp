@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "ir/json_values.hpp"
+#include "ir/limits.hpp"
 #include "ir/symbol.hpp"
 
 namespace kerf::impl {
@@ -131,6 +132,7 @@ AttrValue read_attribute(const Json& object) {
 
 Attributes read_attributes(const Json& object) {
   if (!object.is_object()) fail_expecting("an object", object);
+  kAttributeLimit.check(object.size(), KERF_INVALID_FORMAT);
   Attributes attrs;
   for (auto item = object.begin(); item != object.end(); ++item) {
     attrs.set(item.key(), with_context([&] { return read_attribute(*item); }, item.key()));
@@ -177,7 +179,33 @@ std::vector<Op> read_ops(const Json& holder, int depth) {
   return member(holder, "graph", [&](const Json& list) { return read_items(list, read_one); });
 }
 
+// A parsed document takes many times the memory of its text, so the limits are checked before.
+// Whether the text is JSON at all is the parser's to say.
+static void check_limits(std::string_view text) {
+  kJsonSizeLimit.check(text.size(), KERF_INVALID_FORMAT);
+  size_t depth = 0;
+  size_t ops = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '[' || text[at] == '{') {
+      kJsonDepthLimit.check(++depth, KERF_INVALID_FORMAT);
+    } else if ((text[at] == ']' || text[at] == '}') && depth > 0) {
+      --depth;
+    } else if (text[at] == '"') {
+      const size_t begin = ++at;
+      while (at < text.size() && text[at] != '"') at += text[at] == '\\' ? 2 : 1;
+      // An op lies 3 levels deep, and 4 more for each graph around it.
+      if (depth % 4 != 3 || text.substr(begin, at - begin) != "kind") continue;
+      const size_t next = text.find_first_not_of(" \t\r\n", at + 1);
+      if (next < text.size() && text[next] == ':') kOpLimit.check(++ops, KERF_INVALID_FORMAT);
+    }
+  }
+}
+
 Json parse(std::string_view text) {
+  check_limits(text);
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+    fail(KERF_INVALID_FORMAT, "it is UTF-16; save it as UTF-8");
+  }
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {
@@ -194,6 +222,7 @@ GraphFile read_file(std::string_view text) {
   optional_member(root, "fpmath_mode_apply_to_int", read_boolean, file.math.apply_to_int);
   optional_member(root, "output_ports", read_list<read_id>, file.output_ids);
   optional_member(root, "disabled_passes", read_list<read_string>, file.disabled_passes);
+  kDisabledPassLimit.check(file.disabled_passes.size(), KERF_INVALID_FORMAT);
   return file;
 }
 
@@ -302,7 +331,8 @@ std::string to_json(const Graph& graph) {
     text += text.ends_with('[') ? "\n" : ",\n";
     text += op_line(graph.described_op(index));
   }
-  return text + "\n]}\n";
+  text += "\n]}\n";
+  return text;
 }
 
 }  // namespace kerf::impl

@@ -1,5 +1,7 @@
 #include "ir/symbol.hpp"
 
+#include "ir/limits.hpp"
+
 #include <algorithm>
 #include <charconv>
 #include <deque>
@@ -361,13 +363,14 @@ void collect_symbols(int64_t size, std::vector<Symbol>& symbols) {
   if (place != symbols.end() && place->name == formula.symbol.name) {
     narrow(*place, formula.symbol);
   } else {
+    kSymbolLimit.check(symbols.size() + 1, KERF_INVALID_GRAPH);
     symbols.insert(place, formula.symbol);
   }
 }
 
 const SymbolValues::Value* SymbolValues::entry(std::string_view name) const {
-  const auto found = std::ranges::find(values_, name, &Value::name);
-  return found != values_.end() ? &*found : nullptr;
+  const auto found = std::ranges::lower_bound(values_, name, std::less(), &Value::name);
+  return found != values_.end() && found->name == name ? &*found : nullptr;
 }
 
 std::optional<int64_t> SymbolValues::find(std::string_view name) const {
@@ -377,7 +380,12 @@ std::optional<int64_t> SymbolValues::find(std::string_view name) const {
 
 void SymbolValues::set(std::string_view name, int64_t value, const std::string& origin) {
   const Value* known = entry(name);
-  if (known == nullptr) return values_.push_back({std::string(name), value, origin});
+  if (known == nullptr) {
+    kSymbolLimit.check(values_.size() + 1, KERF_INVALID_ARGUMENT);
+    values_.insert(std::ranges::lower_bound(values_, name, std::less(), &Value::name),
+                   {std::string(name), value, origin});
+    return;
+  }
   if (known->value == value) return;
   fail(KERF_INVALID_SHAPE, "the symbol ", name, " has two values: ", known->value, " by ",
        known->origin, ", and ", value, " by ", origin);

@@ -1,6 +1,8 @@
 #include "ops/state.hpp"
 
 #include <algorithm>
+#include <map>
+#include <set>
 #include <unordered_set>
 
 #include "ir/write_order.hpp"
@@ -11,6 +13,9 @@ namespace kerf::impl {
 namespace {
 
 constexpr size_t kMostReadersShown = 8;
+// In edges that a search follows. The first is more than graphs of ordinary size ever need.
+constexpr int64_t kFirstAllowance = 1'000'000;
+constexpr int64_t kAllowancePerWrite = 64;
 
 bool is_assign(const OpSpec& op) { return op.kind == "Assign"; }
 
@@ -42,8 +47,16 @@ bool may_overwrite(const GraphOp& op, size_t port, TensorIndex value) {
 class StatePlanner {
  public:
   StatePlanner(const Graph& graph, StatePlan& plan)
-      : graph_(graph), plan_(plan), ops_(plan.order), position_(ops_.size()) {
+      : graph_(graph),
+        plan_(plan),
+        ops_(plan.order),
+        position_(ops_.size()),
+        last_search_(ops_.size(), kNoOp),
+        is_target_(graph.tensor_count()) {
     for (int at = 0; at < std::ssize(ops_); ++at) position_[ops_[at]] = at;
+    for (const OpIndex op : ops_) {
+      if (is_assign(graph.op(op))) is_target_[graph.op(op).inputs[0]] = true;
+    }
   }
 
   void run(const std::function<bool(OpIndex)>& kerf_runs) {
@@ -75,8 +88,12 @@ class StatePlanner {
   }
 
   void add_dataflow(OpIndex op) {
-    for (const TensorIndex input : graph_.op(op).inputs) {
-      if (graph_.tensor(input).producer != kNoOp) require(graph_.tensor(input).producer, op);
+    const std::vector<TensorIndex>& inputs = graph_.op(op).inputs;
+    for (size_t port = 0; port < inputs.size(); ++port) {
+      const OpIndex producer = graph_.tensor(inputs[port]).producer;
+      if (producer != kNoOp) require(producer, op);
+      if (is_target_[inputs[port]])
+        ports_reading_targets_.emplace(std::pair(op, inputs[port]), port);
     }
   }
 
@@ -85,8 +102,7 @@ class StatePlanner {
   void gather_exchanges() {
     OpIndex first = kNoOp;
     for (const OpIndex op : ops_) {
-      if (!is_assign(graph_.op(op)) || assign_of(graph_, graph_.op(op).inputs[1]) == kNoOp)
-        continue;
+      if (!is_assign(graph_.op(op)) || !is_target_[graph_.op(op).inputs[1]]) continue;
       if (first == kNoOp) first = op;
       if (first != op) plan_.hosts.emplace(op, first);
       require(first, op);
@@ -102,11 +118,10 @@ class StatePlanner {
       write.maker = kNoOp;
     }
     if (write.maker != kNoOp) {
-      const GraphOp& maker = graph_.op(write.maker);
-      for (size_t port = 0; port < maker.inputs.size(); ++port) {
-        write.maker_needs_old_value |=
-            maker.inputs[port] == target && !may_overwrite(maker, port, value);
-      }
+      const auto [first, last] = ports_reading_targets_.equal_range({write.maker, target});
+      write.maker_needs_old_value = std::any_of(first, last, [&](const auto& entry) {
+        return !may_overwrite(graph_.op(write.maker), entry.second, value);
+      });
     }
     for (const OpIndex reader : graph_.tensor(target).consumers) {
       if (reader == assign || graph_.op(reader).kind == "End") continue;
@@ -130,8 +145,7 @@ class StatePlanner {
           graph_.op(write.maker_needs_old_value ? write.maker : ops_[late_reader]).id};
     } else {
       state.in_place = write.maker != kNoOp;
-      state.reader_ids =
-          ids_of_unordered(write.readers, state.in_place ? write.maker : write.assign);
+      state.reader_ids = ids_of_unordered(write, state.in_place ? write.maker : write.assign);
       if (!state.reader_ids.empty()) state.conflict = KERF_CONFLICT_ORDERED;
     }
     if (state.in_place) plan_.hosts.emplace(write.assign, write.maker);
@@ -142,26 +156,31 @@ class StatePlanner {
     plan_.states.emplace(write.assign, std::move(state));
   }
 
-  // Of the readers from which no dataflow leads to the writer.
-  std::vector<uint64_t> ids_of_unordered(const std::vector<OpIndex>& readers,
-                                         OpIndex writer) const {
-    std::unordered_set<OpIndex> missing(readers.begin(), readers.end());
-    int earliest = position_[writer];
-    for (const OpIndex reader : readers) earliest = std::min(earliest, position_[reader]);
-    std::vector<bool> seen(ops_.size());
+  // Of the readers from which no dataflow leads to the writer. This is only for the report, so the
+  // searches share an allowance, and a reader that is not found within it is listed too.
+  std::vector<uint64_t> ids_of_unordered(const Write& write, OpIndex writer) {
+    std::set<int> missing;  // positions
+    for (const OpIndex reader : write.readers) missing.insert(position_[reader]);
+    missing.erase(position_[writer]);
+    const auto is_worthwhile = [&](OpIndex op) {
+      return allowance_ > 0 && !missing.empty() && position_[op] > *missing.begin();
+    };
+    allowance_ += kAllowancePerWrite;
     std::vector<OpIndex> reached{writer};
-    for (size_t next = 0; next < reached.size() && !missing.empty(); ++next) {
-      missing.erase(reached[next]);
+    for (size_t next = 0; next < reached.size(); ++next) {
       for (const TensorIndex input : graph_.op(reached[next]).inputs) {
+        if (!is_worthwhile(reached[next])) break;
+        --allowance_;
         const OpIndex producer = graph_.tensor(input).producer;
-        if (producer == kNoOp || position_[producer] < earliest || seen[producer]) continue;
-        seen[producer] = true;
+        if (producer == kNoOp || last_search_[producer] == write.assign) continue;
+        last_search_[producer] = write.assign;
+        missing.erase(position_[producer]);
         reached.push_back(producer);
       }
     }
     std::vector<uint64_t> ids;
     ids.reserve(missing.size());
-    for (const OpIndex reader : missing) ids.push_back(graph_.op(reader).id);
+    for (const int position : missing) ids.push_back(graph_.op(ops_[position]).id);
     std::ranges::sort(ids);
     return ids;
   }
@@ -170,6 +189,10 @@ class StatePlanner {
   StatePlan& plan_;
   const std::vector<OpIndex> ops_;
   std::vector<int> position_;
+  std::vector<OpIndex> last_search_;  // of each op: the Assign whose search reached it last
+  int64_t allowance_ = kFirstAllowance;
+  std::vector<bool> is_target_;
+  std::multimap<std::pair<OpIndex, TensorIndex>, size_t> ports_reading_targets_;
   std::vector<Precedence> precedences_;
   std::vector<Write> writes_;
   std::unordered_set<TensorIndex> placed_values_;

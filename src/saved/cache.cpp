@@ -52,15 +52,17 @@ class CacheWriter {
 
   // Plans for different shapes mostly have the same groups, which are written once.
   void add_results(const Plan& plan, std::byte* const* inputs) {
+    std::vector<std::byte*> table = plan.table_of_sources(inputs);
     for (const ConstantGroup& group : plan.prologue().groups) {
       std::vector<uint64_t> sources;
-      for (const std::byte* source : plan.sources_of(group, inputs)) {
+      for (const auto& [buffer, bytes] : group.sources) {
+        const std::byte* source = table[buffer];
         const auto bound = constants_.find(source);
         if (source != nullptr && bound != constants_.end()) sources.push_back(bound->second.offset);
       }
       if (sources.empty() || sources.size() != group.sources.size()) continue;
       if (!written_.emplace(group.recipe, sources).second) continue;
-      const Block results = plan.fold(group, inputs);
+      const Block results = Plan::fold(group, table.data());
       index_.results.push_back({writer_.add(bytes_in(group.recipe)), std::move(sources),
                                 writer_.add({results.data(), results.size()})});
     }

@@ -136,6 +136,8 @@ void ContainerWriter::finish(std::string_view manifest) {
   sink_.write(0, bytes_of(header));
 }
 
+void check_header(Bytes file) { read_header(file); }
+
 Container::Container(Source source) : source_(std::move(source)) {
   const Bytes file = source_.bytes;
   const Header header = read_header(file);

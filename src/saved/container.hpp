@@ -35,6 +35,9 @@ class ContainerWriter {
   std::vector<uint64_t> checksums_;
 };
 
+// Throws as a Container does, but reads only the header.
+void check_header(Bytes file);
+
 class Container {
  public:
   // Checks every byte. Throws KERF_INVALID_FORMAT, or KERF_UNSUPPORTED for a later format.

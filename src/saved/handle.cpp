@@ -32,6 +32,12 @@ bool wants_cache(const kerf_save_options* options) {
   return chosen.portable_only == 0;
 }
 
+// What is not a model at all may be of any size.
+Source copy_of_model(Bytes bytes) {
+  check_header(bytes);
+  return copy_of(bytes);
+}
+
 kerf_open_mode open_mode(const kerf_open_options* options) {
   const kerf_open_options chosen = read_options(options, "options");
   check_reserved(chosen.reserved);
@@ -74,7 +80,7 @@ kerf_status kerf_saved_model_open(kerf_saved_model** model, const char* path,
     const bool copies = open_mode(options) == KERF_OPEN_COPY;
     const auto open = [&] {
       const Source file = map_file(name);
-      return new kerf_saved_model(copies ? copy_of(file.bytes) : file);
+      return new kerf_saved_model(copies ? copy_of_model(file.bytes) : file);
     };
     result = with_context(open, "cannot open the saved model \"", name, "\"");
   });
@@ -92,7 +98,7 @@ kerf_status kerf_saved_model_open_buffer(kerf_saved_model** model, const void* d
            kPieceAlignment, " bytes");
     }
     const auto open = [&] {
-      return new kerf_saved_model(in_place ? Source{bytes} : copy_of(bytes));
+      return new kerf_saved_model(in_place ? Source{bytes} : copy_of_model(bytes));
     };
     result = with_context(open, "cannot open the saved model in the buffer");
   });

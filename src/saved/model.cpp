@@ -6,11 +6,18 @@
 #include "compiler/stages/stages.hpp"
 #include "executable/constants.hpp"
 #include "ir/json.hpp"
+#include "ir/limits.hpp"
 #include "ops/add_op.hpp"
 #include "saved/cache.hpp"
 
 namespace kerf::impl::saved {
 namespace {
+
+// So that nothing is saved which could not be loaded.
+std::string readable(std::string json) {
+  kJsonSizeLimit.check(json.size(), KERF_INVALID_GRAPH);
+  return json;
+}
 
 // Constants at one address, such as tied weights, share a piece.
 std::map<const std::byte*, Extent> write_constants(const Executable& executable,
@@ -40,7 +47,7 @@ void save(const Executable& executable, bool with_cache, Sink& sink) {
   ContainerWriter writer(sink);
   Manifest manifest{.saved_by = kerf_version(),
                     .engine_kind = executable.engines().front().device.kind,
-                    .graph = writer.add(bytes_in(impl::to_json(executable.graph()))),
+                    .graph = writer.add(bytes_in(readable(impl::to_json(executable.graph())))),
                     .options = executable.options()};
   const std::map<const std::byte*, Extent> pieces = write_constants(executable, writer);
   for (const BoundConstant& constant : executable.options().constants) {
@@ -61,7 +68,7 @@ void save(const Executable& executable, bool with_cache, Sink& sink) {
     if (!with_cache || !is_new) continue;
     manifest.caches.push_back(write_cache(executable, *fingerprint, pieces, writer));
   }
-  writer.finish(to_json(manifest));
+  writer.finish(readable(to_json(manifest)));
 }
 
 Model::Model(Source source)

@@ -5,9 +5,16 @@
 
 namespace {
 std::atomic<size_t> count;
+std::atomic<size_t> total;
+
+[[maybe_unused]] void note(size_t bytes) {
+  count += 1;
+  total += bytes;
+}
 }  // namespace
 
 size_t harness::heap_allocation_count() { return count; }
+size_t harness::heap_allocated_bytes() { return total; }
 
 #if defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 // A program's own definitions take the place of glibc's in every library that it loads.
@@ -20,22 +27,22 @@ void* __libc_realloc(void* data, size_t bytes);
 void* __libc_memalign(size_t alignment, size_t bytes);
 
 void* malloc(size_t bytes) noexcept {
-  ++count;
+  note(bytes);
   return __libc_malloc(bytes);
 }
 
 void* calloc(size_t items, size_t bytes) noexcept {
-  ++count;
+  note(items * bytes);
   return __libc_calloc(items, bytes);
 }
 
 void* realloc(void* data, size_t bytes) noexcept {
-  ++count;
+  note(bytes);
   return __libc_realloc(data, bytes);
 }
 
 void* memalign(size_t alignment, size_t bytes) noexcept {
-  ++count;
+  note(bytes);
   return __libc_memalign(alignment, bytes);
 }
 

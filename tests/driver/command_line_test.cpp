@@ -418,6 +418,39 @@ TEST_F(Folder, WritesReports) {
   expect_output(drive_case(kChain, {"--report-json=" + path("no/r.json")}), 2, "^cannot write");
 }
 
+TEST_F(Folder, ReadsGraphsAndBatchesAsPeopleSaveThem) {
+  write("mod\u00e8les \u540d/a.json",
+        "\xef\xbb\xbf {\r\n\t\"graph\" : [ { \"outputs\": [{\"id\": 2}], \"name\": \"\u540d\\\"" +
+            std::string(600, '[') +
+            R"json(", "inputs": [{"shape": [" min (n [2 .. 9] , 4) ", 3], "dtype": "f32", "id": 0},
+            {"shape": [5, 3], "id": 1, "dtype": "f32"}], "kind": "MatMul", "id": 3,
+            "attrs": {"transpose_b": {"value": true, "type": "bool"}} } ] })json"
+            "\r\n\r\n");
+  expect_output(drive_batch("\xef\xbb\xbf  --symbols=n:7 \t --compile=exact,generalised \r"
+                            "\t--case='mod\u00e8les \u540d/a.json'  \r\n"),
+                0, "total: [^$]*tests:2 passed:2 ");
+}
+
+TEST_F(Folder, NamesStayTextInReportsAndTraces) {
+  const std::string name = "=1+\u540d,\"}]\n<b>\\";
+  const std::string named = R"("name":)" + nlohmann::json(name).dump() + R"(,"kind":)";
+  const std::string good = write(name, replaced(kChain, R"("kind":)", named));
+  const std::string bad = write("bad", replaced(kChain, R"("kind":"ReLU")", named + R"("Add")"));
+  drive({"--report-csv=" + path("r.csv"), "--report-json=" + path("r.json"), "--mode=P",
+         "--trace=" + path("t.json"), "--fix-times-per-prb=1", "--case=" + good, "--case=" + bad});
+  const auto cases = nlohmann::json::parse(read("r.json"))["cases"];
+  EXPECT_EQ(cases[0]["case"], good);
+  EXPECT_NE(cases[1]["reason"].get<std::string>().find(name), std::string::npos) << cases[1];
+  EXPECT_GT(nlohmann::json::parse(read("t.json"))["traceEvents"].size(), 2U);
+
+  // Without its quoted cells, each row has the commas of the heading.
+  const std::string csv = read("r.csv");
+  const std::string bare = std::regex_replace(csv, std::regex(R"("[^"]*")"), "");
+  EXPECT_EQ(std::ranges::count(bare, '\n'), 3) << csv;
+  EXPECT_EQ(std::ranges::count(bare, ','),
+            3 * std::ranges::count(csv.substr(0, csv.find('\n')), ','));
+}
+
 TEST_F(Folder, ProfilesAndTracesEachStep) {
   const Printed run = drive_case(
       kChain, {"--mode=P", "--policy=debug", "--fix-times-per-prb=3", "--trace=" + path("t.json")});

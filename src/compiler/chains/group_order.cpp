@@ -28,40 +28,86 @@ std::vector<std::vector<NodeId>> predecessors_in(const Program& program) {
   return predecessors;
 }
 
+class GroupOrderer {
+ public:
+  GroupOrderer(const std::vector<std::vector<NodeId>>& predecessors, std::vector<NodeId>& leaders)
+      : predecessors_(predecessors),
+        leaders_(leaders),
+        successors_(leaders.size()),
+        members_(leaders.size()),
+        waits_(leaders.size()),
+        done_(leaders.size()) {
+    for (NodeId id = 0; id < std::ssize(leaders); ++id) {
+      for (const NodeId earlier : predecessors[id]) successors_[earlier].push_back(id);
+      members_[leaders[id]].push_back(id);
+    }
+    for (NodeId id = 0; id < std::ssize(leaders); ++id) {
+      if (leaders[id] == id) count_waits(id);
+    }
+  }
+
+  std::vector<NodeId> run() {
+    std::vector<NodeId> order;
+    for (NodeId first = 0; first < std::ssize(leaders_);) {
+      if (done_[first]) {
+        ++first;
+      } else if (!ready_.empty()) {
+        order.push_back(ready_.extract(ready_.begin()).value());
+        finish(order.back());
+      } else {
+        // All before the first node that waits have run, so only its own group holds it back.
+        break_up(leaders_[first]);
+      }
+    }
+    return order;
+  }
+
+ private:
+  void count_waits(NodeId leader) {
+    waits_[leader] = 0;
+    for (const NodeId member : members_[leader]) {
+      for (const NodeId earlier : predecessors_[member]) {
+        if (!done_[earlier] && leaders_[earlier] != leader) ++waits_[leader];
+      }
+    }
+    if (waits_[leader] == 0) ready_.insert(leader);
+  }
+
+  void finish(NodeId leader) {
+    for (const NodeId member : members_[leader]) {
+      done_[member] = true;
+      for (const NodeId later : successors_[member]) {
+        const NodeId group = leaders_[later];
+        if (group != leader && --waits_[group] == 0) ready_.insert(group);
+      }
+    }
+  }
+
+  void break_up(NodeId leader) {
+    const std::vector<NodeId> members = members_[leader];
+    for (const NodeId member : members) {
+      leaders_[member] = member;
+      members_[member] = {member};
+    }
+    for (const NodeId member : members) count_waits(member);
+  }
+
+  const std::vector<std::vector<NodeId>>& predecessors_;
+  std::vector<NodeId>& leaders_;
+  std::vector<std::vector<NodeId>> successors_;
+  std::vector<std::vector<NodeId>> members_;  // by leader
+  std::vector<int> waits_;                    // by leader
+  std::vector<bool> done_;
+  std::set<NodeId> ready_;
+};
+
 }  // namespace
 
 std::vector<NodeId> order_groups(const Program& program, std::vector<NodeId>& leaders) {
   const std::vector<std::vector<NodeId>> predecessors = predecessors_in(program);
-  const auto count = static_cast<NodeId>(leaders.size());
-  for (;;) {
-    std::vector<std::vector<NodeId>> successors(count);
-    std::vector<int> waits(count, 0);
-    for (NodeId id = 0; id < count; ++id) {
-      for (const NodeId earlier : predecessors[id]) {
-        if (leaders[earlier] == leaders[id]) continue;
-        successors[leaders[earlier]].push_back(leaders[id]);
-        ++waits[leaders[id]];
-      }
-    }
-    std::set<NodeId> ready;
-    for (NodeId id = 0; id < count; ++id) {
-      if (leaders[id] == id && waits[id] == 0) ready.insert(id);
-    }
-    std::vector<NodeId> order;
-    while (!ready.empty()) {
-      order.push_back(ready.extract(ready.begin()).value());
-      for (const NodeId later : successors[order.back()]) {
-        if (--waits[later] == 0) ready.insert(later);
-      }
-    }
-    // All before the first node that waits have run, so only its own group holds it back.
-    const auto stuck = std::ranges::find_if(leaders, [&](NodeId id) { return waits[id] > 0; });
-    if (stuck == leaders.end()) return order;
-    const NodeId broken = *stuck;
-    for (NodeId id = 0; id < count; ++id) {
-      if (leaders[id] == broken) leaders[id] = id;
-    }
-  }
+  // The first run breaks up groups, but only after all else that could overtake their nodes has.
+  GroupOrderer(predecessors, leaders).run();
+  return GroupOrderer(predecessors, leaders).run();
 }
 
 }  // namespace kerf::impl

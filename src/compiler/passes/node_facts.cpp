@@ -6,8 +6,10 @@
 namespace kerf::impl {
 
 bool is_within_limits(const Node& node) {
-  return node.expr.size() <= kMaxTerms && node.inputs.size() <= kMaxInputs &&
-         node.outputs.size() <= kMaxOutputs;
+  // Copies and other ops that simplify to nothing add no term, yet each is listed by the node.
+  constexpr size_t kMaxOps = 256;
+  return node.ops.size() <= kMaxOps && node.expr.size() <= kMaxTerms &&
+         node.inputs.size() <= kMaxInputs && node.outputs.size() <= kMaxOutputs;
 }
 
 const Refusal& over_the_limits() {

@@ -35,8 +35,15 @@ ConstantOps find_constant_ops(const Subgraph& subgraph, const Ids& varying) {
   return found;
 }
 
+// In ops. Each link of a long chain of constants may have a reader in a partition of its own, and
+// the copies would then be quadratic.
+constexpr size_t kFirstAllowance = 4096;
+constexpr size_t kAllowancePerOp = 16;
+
+// All of them, or none if the allowance runs out.
 void copy_producers(const Subgraph& whole, const ConstantOps& constant_ops, const Offer& offer,
-                    Subgraph& part) {
+                    size_t& allowance, Subgraph& part) {
+  allowance += kAllowancePerOp * part.ops.size();
   std::set<size_t> positions;
   std::vector<const std::vector<LogicalTensor>*> pending{&part.inputs};
   for (size_t next = 0; next < pending.size(); ++next) {
@@ -44,6 +51,8 @@ void copy_producers(const Subgraph& whole, const ConstantOps& constant_ops, cons
       const auto found = constant_ops.find(input.id);
       if (found == constant_ops.end() || is_barred(offer, whole.ops[found->second])) continue;
       if (!positions.insert(found->second).second) continue;
+      if (allowance == 0) return;
+      --allowance;
       pending.push_back(&whole.ops[found->second].inputs);
     }
   }
@@ -92,6 +101,7 @@ void move_constant_ops_to_readers(const Subgraph& whole, std::vector<Partition>&
   const auto is_spare = [&](const LogicalTensor& output) {
     return constant_ops.contains(output.id) && !read_later.contains(output.id);
   };
+  size_t allowance = kFirstAllowance;
   for (auto part = partitions.rbegin(); part != partitions.rend(); ++part) {
     Subgraph& subgraph = part->subgraph;
     if (part->supported() && part->offer->is_outside) {
@@ -99,8 +109,9 @@ void move_constant_ops_to_readers(const Subgraph& whole, std::vector<Partition>&
       if (std::ranges::all_of(subgraph.outputs, is_spare)) subgraph = {};
     } else if (part->supported()) {
       std::erase_if(subgraph.outputs, is_spare);
-      copy_producers(whole, constant_ops, *part->offer, subgraph);
       remove_dead_ops(subgraph);
+      collect_inputs(subgraph);
+      copy_producers(whole, constant_ops, *part->offer, allowance, subgraph);
       collect_inputs(subgraph);
     }
     read_later.merge(ids_of(subgraph.inputs));

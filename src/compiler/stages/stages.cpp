@@ -113,8 +113,9 @@ class StageRunner {
   static void check_and_infer(Subgraph& subgraph) {
     const Graph graph = to_graph(subgraph);
     Subgraph checked = make_subgraph(graph, graph.topological_order());
+    const Ids given = ids_of(subgraph.inputs);
     for (const LogicalTensor& input : checked.inputs) {
-      if (std::ranges::count(subgraph.inputs, input.id, &LogicalTensor::id) != 0) continue;
+      if (given.contains(input.id)) continue;
       fail(KERF_INVALID_GRAPH, "no op produces ", input, ", and it is not an input");
     }
     for (const LogicalTensor& input : subgraph.inputs) {
