@@ -81,7 +81,7 @@ inline void transformer(Builder& b) {
 // Nested as in a U-Net, so half of all the tensors are alive at once.
 inline void skips(Builder& b) {
   Tensors waiting{b.input()};
-  const Tensor weights = b.input();
+  const Tensor weights = b.constant();
   while (b.ops_left > static_cast<int>(waiting.size())) {
     waiting.push_back(b.add("MatMul", {waiting.back(), weights}));
   }

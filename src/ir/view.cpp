@@ -27,9 +27,10 @@ View permute(const View& view, const Dims& order) {
 }
 
 View transpose(const View& view) {
-  Dims order = identity_order(view.rank());
-  std::swap(order[view.rank() - 1], order[view.rank() - 2]);
-  return permute(view, order);
+  View result = view;
+  std::swap(result.dims.back(), result.dims[view.rank() - 2]);
+  std::swap(result.strides.back(), result.strides[view.rank() - 2]);
+  return result;
 }
 
 View broadcast(const View& view, const Dims& dims) {
@@ -81,30 +82,31 @@ View without_broadcast(const View& view) {
   return result;
 }
 
+// The passes call these two very often, and ranks are small, so they allocate no list to sort.
 Dims memory_order(const View& view) {
-  Dims moving;
-  for (int i = 0; i < view.rank(); ++i) {
-    if (view.strides[i] != 0) moving.push_back(i);
-  }
-  std::ranges::sort(moving, [&](int64_t a, int64_t b) {
-    return view.strides[a] != view.strides[b] ? view.strides[a] > view.strides[b] : a < b;
-  });
   Dims order = identity_order(view.rank());
-  auto next = moving.begin();
-  for (int i = 0; i < view.rank(); ++i) {
-    if (view.strides[i] != 0) order[i] = *next++;
+  for (int next = 1; next < view.rank(); ++next) {
+    if (view.strides[next] == 0) continue;
+    for (int at = next, before = next - 1; before >= 0; --before) {
+      if (view.strides[before] == 0) continue;
+      if (view.strides[order[before]] >= view.strides[next]) break;
+      std::swap(order[before], order[at]);
+      at = before;
+    }
   }
   return order;
 }
 
 bool has_distinct_elements(const View& view) {
   if (view.count() == 0) return true;
-  const View sorted = permute(view, memory_order(view));
-  int64_t span = 1;
-  for (int i = sorted.rank() - 1; i >= 0; --i) {
-    if (sorted.dims[i] == 1) continue;
-    if (sorted.strides[i] < span) return false;
-    span += sorted.strides[i] * (sorted.dims[i] - 1);
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    if (view.dims[axis] == 1) continue;
+    int64_t inner_span = 1;
+    for (int other = 0; other < view.rank(); ++other) {
+      if (other == axis || view.strides[other] > view.strides[axis]) continue;
+      inner_span += view.strides[other] * (view.dims[other] - 1);
+    }
+    if (view.strides[axis] <= 0 || view.strides[axis] < inner_span) return false;
   }
   return true;
 }

@@ -36,7 +36,17 @@ void drop_dead_nodes(Program& program) {
 // A node runs once or on every call as a whole, so all that it writes is constant or none is. A
 // concatenation's buffer ties its writers together, and may pass that on to earlier nodes.
 void mark_constants(Program& program) {
-  std::vector<std::vector<const Node*>> touching(program.buffers.size());
+  // For each buffer, the nodes that name it, as a list linked through one vector.
+  struct Mention {
+    const Node* node;
+    int previous;
+  };
+  std::vector<Mention> mentions;
+  std::vector<int> last_mention(program.buffers.size(), -1);
+  const auto mention = [&](const View& view, const Node& node) {
+    const auto number = static_cast<int>(mentions.size());
+    mentions.push_back({&node, std::exchange(last_mention[view.buffer], number)});
+  };
   std::vector<BufferId> varying;
   for (BufferId id = 0; id < std::ssize(program.buffers); ++id) {
     Buffer& buffer = program.buffers[id];
@@ -50,7 +60,7 @@ void mark_constants(Program& program) {
     for (const View& view : node.outputs) {
       Buffer& buffer = program.buffers[view.buffer];
       buffer.constant = buffer.role == BufferRole::temporary;
-      touching[view.buffer].push_back(&node);
+      mention(view, node);
     }
   }
   const auto vary = [&](const Node& node) {
@@ -63,7 +73,7 @@ void mark_constants(Program& program) {
   for (const Node& node : program.nodes) {
     bool reads = false;
     node.for_each_read([&](const View& view) {
-      touching[view.buffer].push_back(&node);
+      mention(view, node);
       reads = true;
     });
     if (!reads) vary(node);
@@ -71,7 +81,8 @@ void mark_constants(Program& program) {
   while (!varying.empty()) {
     const BufferId buffer = varying.back();
     varying.pop_back();
-    for (const Node* node : touching[buffer]) vary(*node);
+    for (int at = last_mention[buffer]; at >= 0; at = mentions[at].previous)
+      vary(*mentions[at].node);
   }
 }
 

@@ -5,16 +5,18 @@
 
 namespace kerf::impl {
 
+// Copies and other ops that simplify to nothing add no term, yet each is listed by the node.
+constexpr size_t kMaxOps = 256;
+
 bool is_within_limits(const Node& node) {
-  // Copies and other ops that simplify to nothing add no term, yet each is listed by the node.
-  constexpr size_t kMaxOps = 256;
   return node.ops.size() <= kMaxOps && node.expr.size() <= kMaxTerms &&
          node.inputs.size() <= kMaxInputs && node.outputs.size() <= kMaxOutputs;
 }
 
 const Refusal& over_the_limits() {
-  static const std::string text = concat("one expression would have over ", kMaxTerms, " terms, ",
-                                         kMaxInputs, " inputs or ", kMaxOutputs, " outputs");
+  static const std::string text =
+      concat("one expression would have over ", kMaxTerms, " terms, ", kMaxInputs, " inputs, ",
+             kMaxOutputs, " outputs or ", kMaxOps, " ops");
   static const Refusal refusal{KERF_RULE_SIZE_LIMIT, text};
   return refusal;
 }

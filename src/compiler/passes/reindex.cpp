@@ -19,6 +19,7 @@ struct Digit {
 // Outermost first. Axes along which both views are evenly spaced make one digit.
 std::optional<std::vector<Digit>> digits_of(const View& view, const View& from) {
   std::vector<Digit> digits;
+  digits.reserve(from.dims.size());
   for (const int64_t axis : memory_order(from)) {
     const Digit digit{from.dims[axis], from.strides[axis], view.strides[axis]};
     if (digit.from_stride == 0) {
@@ -86,6 +87,7 @@ std::optional<std::vector<View>> reindex(const std::vector<View>& views, const V
                                          const View& to) {
   if (from == to && has_distinct_elements(from)) return views;
   std::vector<View> results;
+  results.reserve(views.size());
   for (const View& view : views) {
     std::optional<View> result = reindex(view, from, to);
     if (!result) return std::nullopt;
