@@ -14,8 +14,7 @@ constexpr auto kSigmoid = [](double x) { return 1 / (1 + std::exp(-x)); };
 constexpr auto kClamp = [](double x, double low, double high) {
   return smaller(larger(x, low), high);
 };
-// Arithmetic, where a branch on the sign would be mispredicted half of the time.
-constexpr auto kLeak = [](double x, double slope) { return larger(x, 0) + slope * smaller(x, 0); };
+constexpr auto kLeak = [](double x, double slope) { return x > 0 ? x : slope * x; };
 
 double softplus(double x) { return larger(x, 0) + std::log1p(std::exp(-std::abs(x))); }
 

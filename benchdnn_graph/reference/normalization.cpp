@@ -1,4 +1,5 @@
 // Normalisations and their gradients.
+#include "data/random.hpp"
 #include "reference/call.hpp"
 
 namespace benchdnn {
@@ -31,9 +32,12 @@ struct Moments {
     const Dims dims = dims_without(source, axes);
     const int64_t count = terms_per_element(dims, source);
     mean = centred ? mean_to(dims, source) : Array::scalar(0);
-    // Its rounding counts for much where the elements lie close together.
-    if (call.imitates())
-      mean = map([](double m) { return round_float(m, format_of(KERF_TYPE_F32)); }, mean);
+    // The error of its sum counts for much where the elements lie close together.
+    const auto spoil = [&, error = Slack::of_sum(count, 0).relative * kF32Roundoff](double m) {
+      return m *
+             (1 + error * bell(random_bits(random_bits(call.sample) ^ std::bit_cast<uint64_t>(m))));
+    };
+    if (call.imitates()) mean = map(spoil, mean);
     const auto add = [share = 1 / static_cast<double>(count)](double sum, double x, double m) {
       return sum + (x - m) * (x - m) * share;
     };
