@@ -54,6 +54,14 @@ def test_compile_warms_the_backward_pass_and_changes_nothing():
     assert model.norm.weight.grad is None and torch.equal(example["x"], torch.ones(3, 4))
 
 
+@pytest.mark.usefixtures("no_grad")
+def test_compile_restores_an_example_that_is_a_parameter():
+    weight = nn.Parameter(torch.ones(3))
+    options = {"leave": None, "engines": torch.device("cpu")}
+    kerf.torch.compile(lambda x: x.add_(1) * 2, weight, options)
+    assert weight.tolist() == [1] * 3
+
+
 def test_explain_tells_what_ran_where_and_why():
     report = kerf.torch.explain(lambda x: add_ten(x @ x).relu(), torch.randn(4, 4))
     (graph,) = report.graphs
@@ -109,6 +117,8 @@ def test_precision(tmp_path):
         ({"engines": "cpu:first"}, "is no engine"),
         ({"leave": ["aten.no_such_op"]}, "is no operator"),
         ({"min_partition_ops": -1}, "whole number"),
+        ({"constant_weights": "no"}, "must be True, False or None"),
+        ({"leave": nn.functional.gelu}, "is no operator"),
     ],
 )
 def test_a_bad_option_is_named(options, message):
@@ -162,6 +172,52 @@ def test_a_saved_loop_gives_its_results_first(tmp_path):
 
     kerf.torch.save(Doubling(), torch.ones(2), tmp_path / "model.kerf")
     assert kerf.Executable.load(tmp_path / "model.kerf")(torch.ones(2))[0].tolist() == [8, 8]
+
+
+class Function(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, *arguments):
+        return self.function(*arguments)
+
+
+def saved(function, examples, folder):
+    kerf.torch.save(Function(function), examples, folder / "model.kerf")
+    return kerf.Executable.load(folder / "model.kerf")
+
+
+def test_an_example_may_give_one_tensor_for_two_inputs(tmp_path):
+    x = torch.ones(2)
+    assert saved(lambda a, b: a - 2 * b, (x, x), tmp_path)(x, x * 3).tolist() == [-5, -5]
+
+
+@pytest.mark.parametrize(
+    "condition, lowest, highest",
+    [(lambda n: n > 4, 5, None), (lambda n: n < 20, 2, 19), (lambda n: n // 2 != 1, 4, None)],
+)
+def test_a_saved_model_refuses_sizes_that_take_another_branch(condition, lowest, highest, tmp_path):
+    examples = [torch.ones(6), torch.ones(8)]
+    loaded = saved(lambda x: x * (2 if condition(x.shape[0]) else 3), examples, tmp_path)
+    assert list(loaded.symbols.values()) == [(lowest, highest)]
+    assert loaded(torch.ones(lowest)).tolist() == [2] * lowest
+    with pytest.raises(kerf.InvalidShapeError, match="outside its range"):
+        loaded(torch.ones(highest + 1 if highest else lowest - 1))
+
+
+@pytest.mark.parametrize(
+    "function, examples, message",
+    [
+        (lambda x: x * (3 if x.shape[0] % 2 else 2), [torch.ones(6), torch.ones(8)], "depends on"),
+        (lambda x: x * (2 if x.shape[0] > 1 else 3), [torch.ones(1), torch.ones(8)], "other code"),
+        (lambda x: x.squeeze().sum(0), [torch.ones(1, 3), torch.ones(8, 3)], "other code"),
+        (torch.mul, [(torch.ones(2), 2), (torch.ones(3), 3)], "differ only in their tensors"),
+    ],
+)
+def test_examples_that_one_graph_cannot_serve_are_refused(function, examples, message, tmp_path):
+    with pytest.raises(kerf.Error, match=message):
+        saved(function, examples, tmp_path)
 
 
 def test_saving_names_what_needs_pytorch(tmp_path):

@@ -36,6 +36,12 @@ def fused_step(model):
     torch.optim.Adam(model.parameters(), fused=True).step()
 
 
+def fused_step_of_one_row(model):
+    weight = model.linear.weight
+    weight.grad = torch.zeros_like(weight).index_fill(0, torch.tensor(100), 1)
+    torch.optim.SGD([weight], lr=1, fused=True).step()
+
+
 def swap_data(model):
     model.linear.weight.data = torch.randn(512, 512) / 20
 
@@ -64,6 +70,7 @@ CHANGES = {
     "one element of a small weight through .data": lambda model: model.norm.weight.data[5].add_(3),
     "NumPy": through_numpy,
     "fused optimiser": fused_step,
+    "one row by a fused optimiser": fused_step_of_one_row,
     "batch norm's statistics": gather_statistics,
     "another compiled graph": lambda model: compiled(lambda w: w[7].add_(1).sum())(
         model.linear.weight

@@ -120,6 +120,9 @@ def _restoring(model: object, examples: Sequence[Arguments]) -> Iterator[None]:
         for module in outer.modules()
         for name, buffer in module.named_buffers(recurse=False)
     ]
+    # `copy_of` leaves parameters as they are, since they count as weights.
+    given = [each for each in pytree.tree_leaves(examples) if isinstance(each, torch.nn.Parameter)]
+    contents: list[tuple[Tensor, Tensor]] = [(each, each.detach().clone()) for each in given]
     weights = [weight for module in _modules_of(model) for weight in module.parameters()]
     try:
         with torch.random.fork_rng(cuda_devices_of([*weights, *pytree.tree_leaves(examples)])):
@@ -128,9 +131,11 @@ def _restoring(model: object, examples: Sequence[Arguments]) -> Iterator[None]:
         with torch.no_grad():
             for module, name, buffer, before in saved:
                 setattr(module, name, buffer)
-                # A needless write would make Kerf pack again what depends on the buffer.
-                if not torch.equal(buffer, before):
-                    buffer.copy_(before)
+                contents.append((buffer, before))
+            for tensor, before in contents:
+                # A needless write would make Kerf pack again what depends on the tensor.
+                if not torch.equal(tensor, before):
+                    tensor.copy_(before)
 
 
 def _run_backward(result: Any, model: object, arguments: Arguments) -> None:

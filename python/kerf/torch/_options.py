@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import torch
@@ -13,6 +13,9 @@ from torch._ops import OperatorBase, OpOverloadPacket
 import kerf
 
 Operator: TypeAlias = OperatorBase | OpOverloadPacket[..., Any]
+
+# These can be iterated, but each is one choice.
+_ALONE = str, OpOverloadPacket
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -64,6 +67,10 @@ class Settings:
             _count("min_partition_flops", self.min_partition_flops)
         self.leave = frozenset(op for each in _listed(options.leave) for op in _overloads(each))
         self.constant_weights = options.constant_weights
+        if not isinstance(self.constant_weights, bool | None):
+            raise kerf.InvalidArgumentError(
+                f"constant_weights must be True, False or None, not {self.constant_weights!r}"
+            )
 
 
 @functools.cache
@@ -73,8 +80,9 @@ def shared_engine(kind: str, index: int) -> kerf.Engine:
 
 
 def _listed(value: Any) -> list[Any]:
-    alone = isinstance(value, str | kerf.Engine | OperatorBase | OpOverloadPacket)
-    return [value] if alone else list(value)
+    if value is None:
+        return []
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, _ALONE) else [value]
 
 
 def _count(name: str, value: object) -> int:

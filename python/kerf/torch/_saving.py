@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -15,15 +15,17 @@ from torch.fx import GraphModule, Node
 from torch.utils import _pytree as pytree
 
 import kerf
-from kerf.torch._ahead import Arguments, Example, calls_in, changing_dims, copy_of
+from kerf.torch._ahead import Arguments, Example, calls_in, changing_dims
 from kerf.torch._backend import trace
 from kerf.torch._devices import Place, device_of
 from kerf.torch._nodes import attribute_of, op_name, value_of
 from kerf.torch._options import GivenOptions, Settings
 from kerf.torch._program import translate_for
+from kerf.torch._ranges import LOWEST_TRACED, sizes_with_ranges
 from kerf.torch._region import is_read
 from kerf.torch._weights import is_aligned
 from kerf.torch.translate.effects import written
+from kerf.torch.translate.sizes import Sizes
 
 _LATE_IDS = 2**32
 
@@ -37,16 +39,16 @@ def save(
     """Writes the model's inference, with its weights, as a saved Kerf model.
 
     Its inputs are the examples' tensors and its outputs are the result's, both in PyTorch's order.
-    Dims in which the examples differ may have any size that the model allows.
+    Dims in which the examples differ may have any size for which the model runs the same code.
 
     Raises:
-        kerf.UnsupportedError: It names each op that would need PyTorch.
+        kerf.UnsupportedError: It names each op that would need PyTorch, or what depends on sizes.
     """
     settings = Settings(options)
-    examples = [copy_of(arguments) for arguments in calls_in(example_inputs)]
-    if len({pytree.tree_structure(example) for example in examples}) != 1:
+    examples = list(map(_with_own_tensors, calls_in(example_inputs)))
+    if not examples or any(_fixed_part(each) != _fixed_part(examples[0]) for each in examples):
         raise kerf.InvalidArgumentError(
-            "save needs one example, or several with the same arguments"
+            "save needs one example, or several that differ only in their tensors"
         )
     with torch.no_grad():
         exported = _export(model, examples)
@@ -76,9 +78,12 @@ def save(
             "the model cannot be saved, as it needs PyTorch for" + "".join(lines)
         )
     graph, ports = translation.graph, translation.tensors
-    for node in given:
-        if node in ports and not is_read(graph, ports[node]):
-            graph.add_op(kerf.Op(graph.new_id(), "End", [ports[node]]))
+    ranged = sizes_with_ranges(dim for each in examples for dim in _symbolic_dims(given, each))
+    # An End keeps an input that nothing reads, and gives the symbols their ranges.
+    for node in filter(ports.__contains__, given):
+        dims = zip(map(Sizes.number, value_of(node).shape), ports[node].dims or (), strict=True)
+        port = ports[node].with_dims([ranged.get(traced, dim) for traced, dim in dims])
+        graph.add_op(kerf.Op(graph.new_id(), "End", [port]))
     # Outputs that nobody wants, such as a loop's counter, get ids after those of the model's own.
     for port in translation.unread:
         last = port.with_id(_LATE_IDS + port.id)
@@ -93,7 +98,53 @@ def save(
         leaves = zip(given, pytree.tree_leaves(example), strict=True)
         shapes = [ports[node].with_dims(leaf.shape) for node, leaf in leaves if node in ports]
         executable.prewarm(inputs=shapes)
+        if any(number < LOWEST_TRACED for _, number in _symbolic_dims(given, example)):
+            _check_small_example(model, exported, example, executable.bind(shapes).outputs)
     executable.save(path)
+
+
+def _with_own_tensors(example: Arguments) -> Arguments:
+    """Tracing would take a tensor that is given twice for one input."""
+    copied: Arguments = pytree.tree_map_only(Tensor, lambda t: t.detach().clone(), example)
+    return copied
+
+
+def _fixed_part(example: Arguments) -> object:
+    leaves, structure = pytree.tree_flatten(example)
+    return structure, [Tensor if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+
+
+def _symbolic_dims(inputs: list[Node], example: Arguments) -> Iterator[tuple[torch.SymInt, int]]:
+    for node, leaf in zip(inputs, pytree.tree_leaves(example), strict=True):
+        if isinstance(leaf, Tensor):
+            for size, number in zip(value_of(node).shape, leaf.shape, strict=True):
+                if isinstance(size, torch.SymInt):
+                    yield size, number
+
+
+def _check_small_example(
+    model: torch.nn.Module,
+    exported: torch.export.ExportedProgram,
+    example: Arguments,
+    outputs: Sequence[kerf.LogicalTensor],
+) -> None:
+    """Only running it tells whether the model treats a size of 0 or 1 apart."""
+
+    @torch.no_grad()
+    def results(module: Callable[..., Any]) -> list[Tensor]:
+        args, kwargs = _with_own_tensors(example)
+        return [it for it in pytree.tree_leaves(module(*args, **kwargs)) if isinstance(it, Tensor)]
+
+    got, expected = results(exported.module(check_guards=False)), results(model)
+    try:
+        torch.testing.assert_close(got, expected, equal_nan=True)
+        # An exported `squeeze` still looks at the sizes, where Kerf's axes are fixed.
+        dims = [port.dims for port in outputs[: len(expected)]]
+        torch.testing.assert_close(dims, [each.shape for each in expected], rtol=0, atol=0)
+    except AssertionError as error:
+        raise kerf.UnsupportedError(
+            "the model runs other code for an example with a size of 0 or 1; save that one apart"
+        ) from error
 
 
 def _export(model: torch.nn.Module, examples: list[Arguments]) -> torch.export.ExportedProgram:

@@ -1,20 +1,23 @@
 """Decides which tensors count as constants, and notices when they change.
 
-A tensor's version counts most writes, but not those through `.data` or NumPy, nor those of fused
-optimisers, of batch norm's statistics and of collectives. So on the CPU its bytes are compared too.
+A tensor's version counts most writes, but not those through `.data` or NumPy, nor those of batch
+norm's statistics and of collectives. So on the CPU its bytes are compared too. Nor does it count the
+steps of fused optimisers, which a hook does.
 """
 
 from __future__ import annotations
 
 import ctypes
+import functools
 import operator
 import weakref
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import kerf
 
@@ -27,6 +30,13 @@ _SAMPLE_BYTES = 128
 _Reading: TypeAlias = tuple[list[bytes], bytes]
 
 _version_of = operator.attrgetter("_version")
+
+
+class _State(NamedTuple):
+    versions: tuple[int, ...]
+    contents: _Reading
+    total_steps: int
+    steps: list[int]
 
 
 def is_weight(tensor: Tensor) -> bool:
@@ -119,6 +129,29 @@ class _AlignedCopy:
             _AlignedCopy.rewrites += 1
 
 
+# By the address of a weight that is watched, how often a fused optimiser has written it.
+_steps: MutableMapping[int, _Steps] = weakref.WeakValueDictionary()
+
+
+class _Steps:
+    total: ClassVar[int] = 0
+    count = 0
+
+
+@functools.cache
+def _count_fused_steps() -> None:
+    """A step may change only a few rows, as of an embedding, and samples would miss those."""
+
+    def count(optimiser: torch.optim.Optimizer, *_: object) -> None:
+        for group in optimiser.param_groups:
+            for weight in group["params"] if _steps and group.get("fused") else ():
+                if weight.grad is not None and (steps := _steps.get(weight.data_ptr())):
+                    steps.count += 1
+                    _Steps.total += 1
+
+    register_optimizer_step_post_hook(torch.compiler.disable(count))
+
+
 class Watch:
     """Watches the weights at one set of addresses, and keeps none of them alive."""
 
@@ -128,6 +161,8 @@ class Watch:
         self._probe = _Probe(
             {i: self._extents[i] for i, each in enumerate(weights) if each.is_cpu and each.numel()}
         )
+        _count_fused_steps()
+        self._steps = [_steps.setdefault(address, _Steps()) for address, _ in self._extents]
         self._seen = self._look_at(weights)
         self._copies = {
             index: _AlignedCopy.of(*self._extents[index])
@@ -154,7 +189,7 @@ class Watch:
 
         Returns whether they can still be watched.
         """
-        versions, contents = self._seen
+        versions, contents, total, steps = self._seen
         try:
             same_versions = versions == tuple(map(_version_of, weights))
         except RuntimeError:  # from a tensor that was made in inference mode
@@ -164,11 +199,15 @@ class Watch:
             for copy in self._copies.values():
                 copy.update()
             self._rewrites = _AlignedCopy.rewrites
-        if same_versions and self._probe.finds(contents):
+        if same_versions and total == _Steps.total and self._probe.finds(contents):
             return True
         now = self._look_at(weights)
-        counted = {index for index, version in enumerate(versions) if version != now[0][index]}
-        sampled = self._probe.differing(contents, now[1])
+        counted = {
+            index
+            for index, counts in enumerate(zip(versions, steps, strict=True))
+            if counts != (now.versions[index], now.steps[index])
+        }
+        sampled = self._probe.differing(contents, now.contents)
         # What wrote to one weight without counting may have written to any, between the samples.
         for index in counted if sampled <= counted else range(len(weights)):
             if index in self._copies:
@@ -182,5 +221,6 @@ class Watch:
     def release(self) -> None:
         self._copies = {}
 
-    def _look_at(self, weights: Sequence[Tensor]) -> tuple[tuple[int, ...], _Reading]:
-        return tuple(map(_version_of, weights)), self._probe.read()
+    def _look_at(self, weights: Sequence[Tensor]) -> _State:
+        versions = tuple(map(_version_of, weights))
+        return _State(versions, self._probe.read(), _Steps.total, [s.count for s in self._steps])
