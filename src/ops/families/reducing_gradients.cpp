@@ -90,7 +90,9 @@ void lower_batch_norm(Lowering& op) {
   const auto body = [&](const Terms& in) {
     const Term scale = 1.0F / deviation(op, in[3]);
     const Term centred = in[0] - in[2];
-    const Term diff_gamma = batch.sum(in[1] * centred) * scale;
+    const Term tilt = batch.sum(in[1] * centred);
+    // The variance of an empty batch is NaN, which must not reach the weights.
+    const Term diff_gamma = batch.count == 0 ? tilt : tilt * scale;
     const Term diff_beta = batch.sum(in[1]);
     const Term inner =
         in[1] - diff_beta / batch.count - centred * (diff_gamma * scale / batch.count);
