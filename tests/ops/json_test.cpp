@@ -99,7 +99,8 @@ TEST(Json, AFaultIsReportedWithItsPlace) {
   refused("2000", "9223372036854775808", "signed 64-bit");
   refused("0.1", "\"0,1\"", "alpha: value: expected a number");
   refused("0.1", "1e999", "overflow");
-  refused("0.1", std::string(100'000, '[') + std::string(100'000, ']'), "found an array");
+  refused("0.1", std::string(100, '[') + std::string(100, ']'), "found an array");
+  refused("0.1", std::string(100'000, '[') + std::string(100'000, ']'), "512 levels");
   refused("constant", "fixed", "expected variable, constant, host_scalar");
   refused("bf16", "fast", "fpmath_mode");
   expect_error(KERF_INVALID_FORMAT, "expected an object", [] { graph_from_json("[]"); });
