@@ -202,7 +202,8 @@ inline std::vector<float> run(const kerf::executable& executable, const kerf::en
   for (const auto* side : {&inputs, &outputs}) {
     for (const kerf::tensor& tensor : *side) {
       const float* data = tensor.data<float>();
-      values.insert(values.end(), data, data + tensor.logical().bytes() / sizeof(float));
+      const size_t count = tensor.logical().bytes() / sizeof(float);
+      values.insert(values.end(), data, data + count);
     }
   }
   return values;

@@ -103,7 +103,7 @@ std::string op_reference() {
       if (def.fusion_class != fusion_class) continue;
       links += concat(links.empty() ? "" : ", ", "[", def.kind, "](#", anchor_of(def.kind), ")");
     }
-    text += concat("| ", fusion_class, " | ", links, " |\n");
+    if (!links.empty()) text += concat("| ", fusion_class, " | ", links, " |\n");
   }
   for (const OpDef& def : all_op_defs()) {
     text +=
