@@ -62,14 +62,11 @@ class CopyUnlessInPlace final : public Step {
 class Attempt {
  public:
   Attempt(Program original, const std::vector<Method>& methods) : program(std::move(original)) {
-    std::vector<Node> copies;
     Dataflow flow(program);
     for (size_t i = 0; i < methods.size(); ++i) {
       InputWrite& write = program.writes[i];
       if (methods[i] == Method::copied) {
-        const View made = write.value;
-        write.value = add_copy(made, -1, write.op, copies);
-        program.buffers[made.buffer].role = BufferRole::temporary;
+        write.value = add_copy(write.value, -1, write.op, to_inputs_);
         overwrites_.push_back({write.input, write.value.buffer, i});
       } else {
         write_in_place(flow, i, methods[i]);
@@ -77,12 +74,12 @@ class Attempt {
       if (write.output_port >= 0) add_copy(write.value, write.output_port, write.op, to_ports_);
     }
     std::erase_if(program.nodes, [](const Node& node) { return node.outputs.empty(); });
-    program.nodes.insert(program.nodes.end(), copies.begin(), copies.end());
   }
 
   // Returns, for each write that cannot be made in this way, a job that reads the input too late.
   std::map<size_t, const Job*> schedule(const Backend& backend, const Target& target) {
     jobs_ = backend.schedule(program, target);
+    schedule_copies(backend, target);
     add_dataflow();
     std::map<size_t, const Job*> failures;
     for (int i = 0; i < std::ssize(overwrites_); ++i) {
@@ -134,6 +131,15 @@ class Attempt {
   Program program;
 
  private:
+  // Apart from the rest, or a back end could fuse one with a step that still reads its input.
+  void schedule_copies(const Backend& backend, const Target& target) {
+    if (to_inputs_.empty()) return;
+    for (const Node& copy : to_inputs_)
+      program.buffers[copy.inputs[0].buffer].role = BufferRole::temporary;
+    program.nodes = std::move(to_inputs_);
+    for (Job& job : backend.schedule(program, target)) jobs_.push_back(std::move(job));
+  }
+
   View add_copy(const View& from, int port, int32_t op, std::vector<Node>& nodes) {
     program.buffers.push_back({.role = BufferRole::output,
                                .type = from.type,
@@ -232,6 +238,7 @@ class Attempt {
   }
 
   std::vector<Overwrite> overwrites_;  // in the order of the writes
+  std::vector<Node> to_inputs_;
   std::vector<Node> to_ports_;
   std::vector<Job> jobs_;
   std::unordered_map<BufferId, std::vector<int>> readers_;
