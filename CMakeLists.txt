@@ -52,6 +52,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 # GCC 12 reports overlaps that cannot happen in std::string's operator+ (GCC bug 105329).
 add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>)
 
+include(cmake/sanitizers.cmake)
 include(cmake/dependencies.cmake)
 set(from_conda OFF)
 if(kerf_runtime_folder)

@@ -19,6 +19,14 @@ set_source_files_properties(case/types.cpp check/expectation.cpp data/fill.cpp r
 set_source_files_properties(flags.cpp inspect.cpp options.cpp case/case_json.cpp profile/profile_report.cpp
                             report/files.cpp report/perf_template.cpp
                             PROPERTIES COMPILE_OPTIONS -O0)
+if(KERF_SANITIZER)
+  # Checked, the reference's products would take most of the tests' time.
+  set_property(SOURCE reference/product.cpp profile/peaks.cpp APPEND PROPERTY COMPILE_OPTIONS
+               -fno-sanitize=all)
+  set(readers ${sources})
+  list(FILTER readers EXCLUDE REGEX "^(check|data|profile|reference)/|types.cpp")
+  set_property(SOURCE ${readers} APPEND PROPERTY COMPILE_OPTIONS ${kerf_fuzz_coverage})
+endif()
 
 if(KERF_WITH_ONEDNN)
   get_target_property(onednn_includes DNNL::dnnl INTERFACE_INCLUDE_DIRECTORIES)

@@ -35,7 +35,7 @@ Tokens one_run_for_each(const kerf::engine& cpu, kerf::stream& stream) {
   kerf::executable_options options;
   options.constants = model.constants;
   const kerf::executable step(g, cpu, options);
-  for (const kerf::state_info& state : step.plan().states()) std::puts(state.explanation.c_str());
+  for (const kerf::state_info& state : step.plan().states()) std::puts(state.description.c_str());
 
   std::int64_t latest = 0, length = 0;
   std::vector<kerf::tensor> state = empty_caches(model, cpu);

@@ -28,7 +28,7 @@ int main(int count, char** arguments) try {
   } catch (const kerf::error& error) {
     std::cout << "ops 1 and 3: " << error.what() << '\n';
   }
-  return fused.step_count() < apart.step_count() && head.outputs().size() == 2 ? 0 : 1;
+  return fused.main_step_count() < apart.main_step_count() && head.outputs().size() == 2 ? 0 : 1;
 } catch (const kerf::error& error) {
   std::cerr << error.what() << '\n';
   return 1;

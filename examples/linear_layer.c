@@ -59,7 +59,7 @@ int main(void) {
 
   kerf_stream* stream = NULL;
   const kerf_tensor* arguments[4] = {tensors[0], tensors[1], tensors[2], tensors[3]};
-  check(kerf_stream_create(&stream, cpu));
+  check(kerf_stream_create(&stream, cpu, NULL));
   check(kerf_compiled_partition_execute(compiled, stream, arguments, 3, arguments + 3, 1, NULL));
   check(kerf_stream_wait(stream));
 

@@ -44,7 +44,7 @@ extern "C" {
     fn kerf_graph_create(graph: *mut Raw) -> Status;
     fn kerf_graph_add_op(graph: Raw, op: Raw) -> Status;
     fn kerf_engine_create(engine: *mut Raw, kind: u32, options: *const c_void) -> Status;
-    fn kerf_stream_create(stream: *mut Raw, engine: Raw) -> Status;
+    fn kerf_stream_create(stream: *mut Raw, engine: Raw, options: *const c_void) -> Status;
     fn kerf_stream_wait(stream: Raw) -> Status;
     fn kerf_tensor_create(
         tensor: *mut Raw,
@@ -172,8 +172,9 @@ fn main() -> Result<(), Error> {
         [wrap(&inputs[0], &mut x)?, wrap(&inputs[1], &mut weights)?, wrap(&inputs[2], &mut bias)?];
     let output = wrap(&y, &mut result)?;
 
-    let stream =
-        Handle::new(kerf_stream_destroy, |stream| unsafe { kerf_stream_create(stream, cpu.raw) })?;
+    let stream = Handle::new(kerf_stream_destroy, |stream| unsafe {
+        kerf_stream_create(stream, cpu.raw, null())
+    })?;
     let raw = tensors.each_ref().map(|tensor| tensor.raw);
     check(unsafe {
         kerf_executable_run(model.raw, stream.raw, raw.as_ptr(), raw.len(), &output.raw, 1, null())

@@ -36,7 +36,7 @@ bool fit() {
   const kerf::engine cpu(kerf::engine_kind::cpu);
   kerf::stream stream(cpu);
   const kerf::executable train(g, cpu);
-  for (const kerf::state_info& state : train.plan().states()) std::puts(state.explanation.c_str());
+  for (const kerf::state_info& state : train.plan().states()) std::puts(state.description.c_str());
 
   // y = 3 x - 1
   const std::vector<float> points{-1, 1, 0, 1, 1, 1, 2, 1}, good{-4, -1, 2, 5}, bad{-4, NAN, 2, 5};

@@ -63,7 +63,7 @@ int main(int argc, char** argv) {
 
   kerf_stream* stream = NULL;
   const kerf_tensor* const* arguments = (const kerf_tensor* const*)tensors;
-  check(kerf_stream_create(&stream, cpu));
+  check(kerf_stream_create(&stream, cpu, NULL));
   check(kerf_executable_run(model, stream, arguments, inputs, arguments + inputs, info.output_count,
                             NULL));
   check(kerf_stream_wait(stream));

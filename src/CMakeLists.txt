@@ -18,6 +18,9 @@ function(kerf_add_layer name folder)
                                                  ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(kerf_${name} PUBLIC ${ARGN})
   target_compile_options(kerf_${name} PRIVATE $<$<CONFIG:Release>:-O2>)
+  if(NOT folder MATCHES "^backend/")
+    target_compile_options(kerf_${name} PRIVATE ${kerf_fuzz_coverage})
+  endif()
 endfunction()
 
 kerf_add_layer(ir ir nlohmann_json::nlohmann_json)
@@ -57,6 +60,10 @@ file(GLOB interface_sources CONFIGURE_DEPENDS interface/*.cpp interface/outside/
 # It is slow to optimise, and gains little from it.
 set_source_files_properties(explain/json.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/interface/exports.map)
+# A sanitizer's functions come from the program.
+if(NOT KERF_SANITIZER)
+  set(no_undefined LINKER:--no-undefined)
+endif()
 add_library(kerf SHARED ${interface_sources})
 add_library(kerf::kerf ALIAS kerf)
 target_include_directories(kerf PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
@@ -72,8 +79,8 @@ if(KERF_WITH_LEVEL_ZERO)
   target_link_libraries(kerf PRIVATE kerf_level_zero)
   set_property(SOURCE interface/device.cpp APPEND PROPERTY COMPILE_DEFINITIONS KERF_WITH_LEVEL_ZERO)
 endif()
-target_compile_options(kerf PRIVATE $<$<CONFIG:Release>:-O2>)
-target_link_options(kerf PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
+target_compile_options(kerf PRIVATE $<$<CONFIG:Release>:-O2> ${kerf_fuzz_coverage})
+target_link_options(kerf PRIVATE LINKER:--version-script=${exports} ${no_undefined})
 # A saved model uses its cache only in the build that wrote it.
 target_link_options(kerf PRIVATE LINKER:--build-id)
 set_target_properties(kerf PROPERTIES VERSION ${PROJECT_VERSION}

@@ -43,7 +43,7 @@ std::string details_of(const Compiled& compiled) {
   std::string text;
   std::istringstream steps(compiled.description());
   for (std::string line; std::getline(steps, line);) text += "    " + line + '\n';
-  for (const kerf::state_info& state : compiled.states()) text += "    " + state.explanation + '\n';
+  for (const kerf::state_info& state : compiled.states()) text += "    " + state.description + '\n';
   return text;
 }
 
@@ -56,7 +56,7 @@ PartitionSummary summarize(const kerf::partition& partition,
                                                                              : "large"};
   summary.description = concat(
       partition.backend(), ' ', partition.pattern(), ", ", summary.kernel_kind, " kernel, ",
-      compiled.step_count(), " steps, ", compiled.scratch_bytes(), " bytes of scratch, ",
+      compiled.main_step_count(), " steps, ", compiled.scratch_bytes(), " bytes of scratch, ",
       compiled.constant_bytes(), " of constants, ops ", to_text({ids.begin(), ids.end()}), '\n');
   for (const kerf::step_info& step : compiled.steps()) summary.flops += step.flops;
   summary.description += details_of(compiled);
@@ -340,7 +340,7 @@ class KerfExecutable final : public Executable {
     PartitionSummary& summary = partitions.emplace_back(PartitionSummary{
         .kernel_kind = "executable",
         .description =
-            concat("the whole graph in ", whole.stages().size(), " stages, plan ",
+            concat("the whole graph in ", whole.partitions().size(), " partitions, plan ",
                    whole.cache_info().misses, ", ", plan.scratch_bytes(), " bytes of scratch, ",
                    whole.cache_info().entry_count, " plans kept, ",
                    kerf::get_cache_info(kerf::cache::constant).used_bytes,

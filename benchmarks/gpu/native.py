@@ -67,6 +67,7 @@ class CompiledInfo(ctypes.Structure):
         ("kernel_kind", c_int32),
         ("reserved", c_int32),
         ("step_count", c_size_t),
+        ("main_step_count", c_size_t),
         ("scratch_bytes", c_size_t),
         ("constant_bytes", c_size_t),
         ("input_count", c_size_t),
@@ -76,7 +77,6 @@ class CompiledInfo(ctypes.Structure):
         ("inplace_pair_count", c_size_t),
         ("inplace_pairs", c_void_p),
         ("description", c_char_p),
-        ("total_step_count", c_size_t),
     )
 
 
@@ -92,7 +92,7 @@ class Kerf:
         self.library.kerf_last_error.restype = c_char_p
         self.engine = self.create("engine_create", ENGINE_CUDA, None)
         options = sized(StreamOptions, native_kind=NATIVE_STREAM_CUDA)
-        self.stream = self.create("stream_create_with_options", self.engine, byref(options))
+        self.stream = self.create("stream_create", self.engine, byref(options))
         timed = sized(EventOptions, timed=1)
         self.events = [self.create("event_create", self.engine, byref(timed)) for _ in range(2)]
 

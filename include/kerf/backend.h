@@ -13,7 +13,6 @@
 #ifndef KERF_BACKEND_H
 #define KERF_BACKEND_H
 
-#include <kerf/c/inspect.h>
 #include <kerf/kerf.h>
 
 #ifdef __cplusplus

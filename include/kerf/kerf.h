@@ -16,6 +16,7 @@
  * Growth. Enums keep their values and only gain new ones. A struct that begins
  * with struct_size gains fields at its end: zero it, then set struct_size to
  * its sizeof. Zero is the default of every option, and NULL means all defaults.
+ * Any other struct never changes.
  */
 #ifndef KERF_KERF_H
 #define KERF_KERF_H
@@ -27,6 +28,7 @@
 #include <kerf/c/explain.h>
 #include <kerf/c/extract.h>
 #include <kerf/c/graph.h>
+#include <kerf/c/inspect.h>
 #include <kerf/c/partition.h>
 #include <kerf/c/pipeline.h>
 #include <kerf/c/saved.h>

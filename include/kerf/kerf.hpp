@@ -6,10 +6,12 @@
 #define KERF_KERF_HPP
 
 #include <kerf/cpp/base.hpp>
+#include <kerf/cpp/cache.hpp>
 #include <kerf/cpp/engine.hpp>
 #include <kerf/cpp/executable.hpp>
 #include <kerf/cpp/explain.hpp>
 #include <kerf/cpp/graph.hpp>
+#include <kerf/cpp/inspect.hpp>
 #include <kerf/cpp/op.hpp>
 #include <kerf/cpp/pipeline.hpp>
 #include <kerf/cpp/saved.hpp>

@@ -114,7 +114,7 @@ class Executable:
             name: (lowest, None if highest == UNBOUNDED else highest)
             for name, (lowest, highest) in info["symbols"].items()
         }
-        self._stage_count: int = info["stage_count"]
+        self._partition_count: int = info["partition_count"]
 
     @staticmethod
     def load(
@@ -150,11 +150,11 @@ class Executable:
         return LogicalTensor._wrap(_native.executable_get_tap(self._handle, name))
 
     @functools.cached_property
-    def stages(self) -> list[Partition]:
+    def partitions(self) -> list[Partition]:
         """The partitions, in the order in which they run."""
         return [
-            Partition(_native.executable_get_stage(self._handle, index))
-            for index in range(self._stage_count)
+            Partition(_native.executable_get_partition(self._handle, index))
+            for index in range(self._partition_count)
         ]
 
     @property
@@ -163,7 +163,7 @@ class Executable:
 
     @functools.cached_property
     def _ports(self) -> Ports:
-        written = [id for stage in self.stages for id in stage.written_input_ids]
+        written = [id for part in self.partitions for id in part.written_input_ids]
         ports = (*self.taps.values(), *self.inputs, *self.outputs)
         if self.generalised:
             # A run may give any layout.

@@ -82,13 +82,13 @@ class CompiledPartition:
         info = _native.compiled_partition_get_info(handle)
         self.kernel_kind = KernelKind(info["kernel_kind"])
         self.step_count: int = info["step_count"]
+        self.main_step_count: int = info["main_step_count"]
         self.scratch_bytes: int = info["scratch_bytes"]
         self.constant_bytes: int = info["constant_bytes"]
         self.inputs = wrap_list(info["inputs"])
         self.outputs = wrap_list(info["outputs"])
         self.inplace_pairs: list[tuple[int, int]] = info["inplace_pairs"]
         self.description: str = info["description"]
-        self._total_step_count: int = info["total_step_count"]
         self._ports = Ports(self.inputs + self.outputs, written_ids)
 
     def port(self, tensor: LogicalTensor | int) -> LogicalTensor:
@@ -102,7 +102,7 @@ class CompiledPartition:
         """With those that only prepare another."""
         return [
             step_from(_native.compiled_partition_get_step_info(self._handle, index))
-            for index in range(self._total_step_count)
+            for index in range(self.step_count)
         ]
 
     @property

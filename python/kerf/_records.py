@@ -58,7 +58,7 @@ class StateInfo:
     conflict: Conflict
     in_place: bool
     reader_ids: list[int]
-    explanation: str
+    description: str
 
 
 @dataclass(frozen=True)

@@ -244,7 +244,7 @@ record describe_executable(executable_handle& executable) {
                       {"outputs", copy(info.outputs, info.output_count)},
                       {"taps", taps},
                       {"symbols", symbols},
-                      {"stage_count", info.stage_count}});
+                      {"partition_count", info.partition_count}});
 }
 
 void bind_executable(nb::module_& module) {
@@ -255,9 +255,9 @@ void bind_executable(nb::module_& module) {
   module.def("executable_get_tap", [](executable_handle& executable, const char* name) {
     return query<kerf_logical_tensor>(kerf_executable_get_tap, executable.pointer, name);
   });
-  module.def("executable_get_stage", [](executable_handle& executable, std::size_t index) {
+  module.def("executable_get_partition", [](executable_handle& executable, std::size_t index) {
     return partition_handle(
-        query<kerf_partition*>(kerf_executable_get_stage, executable.pointer, index),
+        query<kerf_partition*>(kerf_executable_get_partition, executable.pointer, index),
         kerf_partition_destroy, executable.owner);
   });
   module.def("executable_get_cache_info", [](executable_handle& executable) {

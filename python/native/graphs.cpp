@@ -159,7 +159,7 @@ void bind_compiled_partitions(nb::module_& module) {
         query<kerf_compiled_partition_info>(kerf_compiled_partition_get_info, compiled.pointer);
     return make_record({{"kernel_kind", int{info.kernel_kind}},
                         {"step_count", info.step_count},
-                        {"total_step_count", info.total_step_count},
+                        {"main_step_count", info.main_step_count},
                         {"scratch_bytes", info.scratch_bytes},
                         {"constant_bytes", info.constant_bytes},
                         {"inputs", copy(info.inputs, info.input_count)},

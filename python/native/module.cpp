@@ -195,7 +195,7 @@ std::vector<record> take_states(kerf_state_list* states) {
                              {"conflict", int{state.conflict}},
                              {"in_place", state.in_place != 0},
                              {"reader_ids", copy(state.reader_ids, state.reader_count)},
-                             {"explanation", text(state.explanation)}});
+                             {"description", text(state.description)}});
   }
   return result;
 }

@@ -39,7 +39,7 @@ target_include_directories(kerf_dnnl PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(kerf_dnnl PRIVATE kerf kerf_dnnl_names DNNL::dnnl
                                         nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_compile_options(kerf_dnnl PRIVATE $<$<CONFIG:Release>:-O2>)
-target_link_options(kerf_dnnl PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
+target_link_options(kerf_dnnl PRIVATE LINKER:--version-script=${exports} ${no_undefined})
 set_source_files_properties(dump.cpp PROPERTIES COMPILE_OPTIONS -O0) # slow to optimise
 # oneDNN's headers do not mark their functions as visible; the version script hides the rest.
 set_target_properties(kerf_dnnl PROPERTIES CXX_VISIBILITY_PRESET default EXPORT_NAME dnnl

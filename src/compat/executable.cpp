@@ -22,7 +22,7 @@ thread_local ThreadState thread_state;
     ~Cleanup() { kerf_stream_destroy(std::exchange(thread_state.stream, nullptr)); }
   };
   static std::atomic<size_t> thread_count;
-  check(kerf_stream_create(&thread_state.stream, default_engine()->get().get()));
+  check(kerf_stream_create(&thread_state.stream, default_engine()->get().get(), nullptr));
   thread_state.number = thread_count++;
   thread_local const Cleanup cleanup;
 }

@@ -90,7 +90,7 @@ kerf_status kerf_executable_get_info(const kerf_executable* executable,
                .taps = executable->taps.data(),
                .symbol_count = executable->symbols.size(),
                .symbols = executable->symbols.data(),
-               .stage_count = source.schedule().stages().size(),
+               .partition_count = source.schedule().stages().size(),
                .engine_count = source.engines().size()});
   });
 }
@@ -106,8 +106,8 @@ kerf_status kerf_executable_get_tap(const kerf_executable* executable, const cha
   });
 }
 
-kerf_status kerf_executable_get_stage(const kerf_executable* executable, size_t index,
-                                      kerf_partition** partition) {
+kerf_status kerf_executable_get_partition(const kerf_executable* executable, size_t index,
+                                          kerf_partition** partition) {
   return guarded([&] {
     const Executable& source = required(executable, "executable").executable;
     kerf_partition*& result = required(partition, "partition");

@@ -106,7 +106,8 @@ kerf_status kerf_compiled_partition_get_info(const kerf_compiled_partition* comp
     const Plan& plan = required(compiled, "compiled").compiled->plan;
     const Ports& ports = compiled->ports;
     write_info(info, {.kernel_kind = plan.kind(),
-                      .step_count = plan.step_count(),
+                      .step_count = plan.steps().size(),
+                      .main_step_count = plan.step_count(),
                       .scratch_bytes = plan.scratch_bytes(),
                       .constant_bytes = plan.constant_bytes(),
                       .input_count = ports.inputs.size(),
@@ -115,8 +116,7 @@ kerf_status kerf_compiled_partition_get_info(const kerf_compiled_partition* comp
                       .outputs = ports.outputs.described().data(),
                       .inplace_pair_count = compiled->inplace_pairs.size(),
                       .inplace_pairs = compiled->inplace_pairs.data(),
-                      .description = plan.description().c_str(),
-                      .total_step_count = plan.steps().size()});
+                      .description = plan.description().c_str()});
   });
 }
 

@@ -7,7 +7,7 @@
 using namespace kerf::impl;
 
 kerf_state_list::kerf_state_list(std::vector<State> all) : states(std::move(all)) {
-  for (const State& state : states) explanations.push_back(explain(state));
+  for (const State& state : states) descriptions.push_back(explain(state));
 }
 
 kerf_status kerf_graph_get_states(const kerf_graph* graph, kerf_state_list** list) {
@@ -45,6 +45,6 @@ kerf_status kerf_state_list_get_info(const kerf_state_list* list, size_t index,
                       .in_place = state.in_place ? 1 : 0,
                       .reader_count = state.reader_ids.size(),
                       .reader_ids = state.reader_ids.data(),
-                      .explanation = list->explanations[index].c_str()});
+                      .description = list->descriptions[index].c_str()});
   });
 }

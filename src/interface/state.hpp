@@ -10,5 +10,5 @@ struct kerf_state_list {
   explicit kerf_state_list(std::vector<kerf::impl::State> all);
 
   std::vector<kerf::impl::State> states;
-  std::vector<std::string> explanations;
+  std::vector<std::string> descriptions;
 };

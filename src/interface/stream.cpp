@@ -49,12 +49,8 @@ void check_copy(const kerf_tensor& to, const kerf_tensor& from, const Device& de
 
 }  // namespace
 
-kerf_status kerf_stream_create(kerf_stream** stream, const kerf_engine* engine) {
-  return kerf_stream_create_with_options(stream, engine, nullptr);
-}
-
-kerf_status kerf_stream_create_with_options(kerf_stream** stream, const kerf_engine* engine,
-                                            const kerf_stream_options* options) {
+kerf_status kerf_stream_create(kerf_stream** stream, const kerf_engine* engine,
+                               const kerf_stream_options* options) {
   return guarded([&] {
     kerf_stream*& result = required(stream, "stream");
     const Engine& owner = required(engine, "engine").engine;

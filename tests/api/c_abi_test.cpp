@@ -100,7 +100,7 @@ TEST_F(CApi, NullPointersWhileRunningAGraph) {
   EXPECT_NULLS_REFUSED(kerf_engine_get_device_count, kind, &size);
   EXPECT_NULLS_REFUSED(kerf_engine_create, &engine, kind, nullptr);
   EXPECT_NULLS_REFUSED(kerf_engine_get_kind, cpu.get(), &kind);
-  EXPECT_NULLS_REFUSED(kerf_stream_create, &queue, cpu.get());
+  EXPECT_NULLS_REFUSED(kerf_stream_create, &queue, cpu.get(), nullptr);
   EXPECT_NULLS_REFUSED(kerf_stream_wait, stream.get());
   EXPECT_NULLS_REFUSED(kerf_tensor_create, &tensor, &x.get(), cpu.get(), nullptr);
   EXPECT_NULLS_REFUSED(kerf_tensor_allocate, &tensor, &x.get(), cpu.get());

@@ -77,7 +77,7 @@ TEST_F(Executables, CallBackForOpsThatNoBackEndTakesUnderEveryPolicy) {
   for (const auto policy : {kerf::policy::max, kerf::policy::fusion, kerf::policy::debug}) {
     const executable model(g, cpu, {.policy = policy, .callbacks = {add_ten}});
     EXPECT_TRUE(same(run(model, x, {-1, 2}), {100, 146}));
-    EXPECT_FALSE(model.stages().at(1).supported());
+    EXPECT_FALSE(model.partitions().at(1).supported());
   }
   EXPECT_TRUE(fails(status::unsupported, {"mine", "callback"}, [&] { executable(g, cpu); }));
 }

@@ -91,12 +91,12 @@ TEST_F(Api, KernelKinds) {
   };
   const auto fused = compile(4, false), forced = compile(4, true), dummy = compile(0, false);
   EXPECT_EQ(fused.kernel_kind(), kerf::kernel_kind::fused) << fused.description();
-  EXPECT_EQ(fused.step_count(), 1U);
+  EXPECT_EQ(fused.main_step_count(), 1U);
   EXPECT_NE(fused.description(), "");
   EXPECT_EQ(forced.kernel_kind(), kerf::kernel_kind::large_partition);
-  EXPECT_GE(forced.step_count(), 2U);
+  EXPECT_GE(forced.main_step_count(), 2U);
   EXPECT_EQ(dummy.kernel_kind(), kerf::kernel_kind::dummy);
-  EXPECT_EQ(dummy.step_count() + dummy.scratch_bytes(), 0U);
+  EXPECT_EQ(dummy.main_step_count() + dummy.scratch_bytes(), 0U);
   EXPECT_EQ(TwoLayers(cpu).compiled.kernel_kind(), kerf::kernel_kind::large_partition);
 
   EXPECT_EQ(fused.port(y).dims(), (Dims{4, 8}));

@@ -177,7 +177,7 @@ TEST_F(Pipeline, StepsNameTheCallersOpsAfterSomeAreRemoved) {
 TEST_F(Pipeline, FoldsConstantsUnlessThatIsSwitchedOff) {
   const Tensor w = m.constant({2, 2}, {1, 2, 3, 4});
   const Tensor y = m.add("Add", {m.input({2, 2}, {1}), m.add("MatMul", {w, w})});
-  const auto step_count = [&] { return m.partition(cpu).at(0).compile(cpu).step_count(); };
+  const auto step_count = [&] { return m.partition(cpu).at(0).compile(cpu).main_step_count(); };
   EXPECT_EQ(step_count(), 1U);
   EXPECT_TRUE(same(result(y), {8, 11, 16, 23}));
   m.disable_pass("fold_constants");

@@ -163,7 +163,7 @@ TEST_F(Saved, KeepsItsOptionsAndStoresTiedWeightsOnce) {
     const std::string bytes = original.save_to_buffer({.portable_only = true});
     EXPECT_LT(bytes.size(), 1.5 * a.bytes());
     const kerf::executable loaded(from(bytes), cpu);
-    EXPECT_EQ(loaded.stages().size(), original.stages().size());
+    EXPECT_EQ(loaded.partitions().size(), original.partitions().size());
     EXPECT_EQ(loaded.plan().description(), original.plan().description());
     EXPECT_EQ(loaded.cache_info().capacity_bytes, 12345U);
   }

@@ -64,7 +64,7 @@ TEST_F(Capture, AfterAWarmUpHoldsTheBodyAloneAndWaitsForTheConstants) {
   for (int i = 0; i < 3; ++i) warm_up.run(capturing);
   const Calls launches("cuLaunchKernel");
   const CapturedGraph graph = capture([&] { net.run(capturing); });
-  EXPECT_EQ(launches.count(), net.compiled.step_count());
+  EXPECT_EQ(launches.count(), net.compiled.main_step_count());
   graph.launch(stream);
   EXPECT_TRUE(same(fetch(stream, net.y), {64}));
 }

@@ -60,8 +60,8 @@ TEST_F(Cuda, KernelsAreCompiledInBatchesAndSharedByLayersAndPlans) {
   const size_t compiles = stand_in::compile_count();
   const Calls kernels("cuModuleGetFunction");
   // The last step copies to the output.
-  EXPECT_EQ(compile_layers(3).step_count(), 19U);
-  EXPECT_EQ(compile_layers(4).step_count(), 25U);
+  EXPECT_EQ(compile_layers(3).main_step_count(), 19U);
+  EXPECT_EQ(compile_layers(4).main_step_count(), 25U);
   EXPECT_EQ(kernels.count(), 7U);
   EXPECT_EQ(stand_in::compile_count(), compiles + 1);
 }
@@ -146,9 +146,6 @@ TEST_F(DiskCache, ABinaryThatTheDriverRefusesIsCompiledAgain) {
 }
 
 TEST_F(DiskCache, ProcessesWriteAndReadItAtOnce) {
-  compiles_for_net();
-  const size_t file_count = files().size();
-  fs::remove_all(root);
   std::vector<pid_t> children;
   for (int i = 0; i < 4; ++i) {
     children.push_back(fork());
@@ -167,7 +164,8 @@ TEST_F(DiskCache, ProcessesWriteAndReadItAtOnce) {
     EXPECT_EQ(result, 0);
   }
   EXPECT_EQ(compiles_for_net(), 0U);
-  EXPECT_EQ(files().size(), file_count);
+  // The number of binaries varies, since a process compiles only the kernels that it did not find.
+  for (const fs::path& file : files()) EXPECT_FALSE(file.has_extension()) << "a draft: " << file;
 }
 
 TEST_F(DiskCache, DropsItsOldestFilesAndNoOneElses) {

@@ -26,7 +26,7 @@ add_test(NAME workloads_survive_saving COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/save_
 set_tests_properties(workloads_survive_saving PROPERTIES LABELS cpu)
 
 # Attention must never store its 134 MB of scores. A sanitizer's own memory would swamp the figure.
-if(NOT CMAKE_CXX_FLAGS MATCHES "sanitize")
+if(NOT KERF_SANITIZER)
   kerf_add_driver_run(causal_attention_peaks_under_80_mb --mode=P --fix-times-per-prb=1
                       --case=${PROJECT_SOURCE_DIR}/workloads/attention_causal_f32.json)
   set_tests_properties(causal_attention_peaks_under_80_mb PROPERTIES ENVIRONMENT OMP_NUM_THREADS=2

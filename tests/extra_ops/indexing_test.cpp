@@ -104,7 +104,7 @@ TEST_P(ExtraOps, AKvCacheIsUpdatedInPlace) {
   EXPECT_TRUE(same(runner.execute().read(updated), {0, 1, 2, 3, -1, -2, -3, -4, 8, 9, 10, 11}));
   if (!GetParam().force_large_partition) {
     EXPECT_EQ(runner.data(updated), runner.data(cache));
-    EXPECT_EQ(runner.stages().front().compiled.step_count(), 1U);
+    EXPECT_EQ(runner.stages().front().compiled.main_step_count(), 1U);
   }
 }
 

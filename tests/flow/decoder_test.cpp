@@ -188,7 +188,7 @@ TEST_F(State, DecoderStepWritesTheSameBytesWhateverTheCapacity) {
   ASSERT_EQ(plan.states().size(), 6U);
   for (const kerf::state_info& state : plan.states()) {
     // The second layer's Scatter needs the old position after the first's attention got the new.
-    EXPECT_EQ(state.in_place, state.tensor_id != large.position.id()) << state.explanation;
+    EXPECT_EQ(state.in_place, state.tensor_id != large.position.id()) << state.description;
   }
   EXPECT_GT(bytes_written(Decoder(8192, false).compile().plan()), 4 * cache_bytes);
 }

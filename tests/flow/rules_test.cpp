@@ -96,8 +96,8 @@ TEST_F(Flow, TellsEachConflictAndWhatWasDone) {
     EXPECT_EQ(foreseen.conflict, each.foreseen);
     const kerf::executable whole(graph, cpu, {.callbacks = {[](const kerf::op_call&) {}}});
     const kerf::state_info done = whole.plan().states().at(0);
-    EXPECT_EQ(done.conflict, each.resolved) << done.explanation;
-    EXPECT_EQ(done.in_place, each.in_place) << done.explanation;
+    EXPECT_EQ(done.conflict, each.resolved) << done.description;
+    EXPECT_EQ(done.in_place, each.in_place) << done.description;
     EXPECT_EQ(done.reader_ids.empty(), done.conflict == conflict::none);
   }
 }

@@ -180,7 +180,7 @@ TEST_F(FiveRunners, APinMayNameABackEnd) {
         g, engines,
         {.mode = kerf::compile_mode::generalised, .callbacks = callbacks(), .placement = {pins}});
     std::string names;
-    for (const kerf::partition& stage : model.stages()) names += stage.backend() + ";";
+    for (const kerf::partition& part : model.partitions()) names += part.backend() + ";";
     return names;
   };
   EXPECT_EQ(backends({}), "cuda;;cuda;");
@@ -281,8 +281,8 @@ TEST_F(Engines, AConstantGoesOnlyWhereItIsRead) {
   // Folding does not take a pinned op along to its reader.
   const kerf::executable apart(
       g, {cuda, cpu, intel}, {.constants = {weights}, .placement = {{{g.producer(squares), cpu}}}});
-  ASSERT_EQ(apart.stages().size(), 2U);
-  EXPECT_EQ(apart.stages()[1].op_ids(), std::vector{g.producer(y)});
+  ASSERT_EQ(apart.partitions().size(), 2U);
+  EXPECT_EQ(apart.partitions()[1].op_ids(), std::vector{g.producer(y)});
   model.run(stream, {filled(x, cuda, {2})}, {output});
   EXPECT_TRUE(same(values_of(output), {64}));
   apart.run(stream, {filled(x, cpu, {3})}, {output});

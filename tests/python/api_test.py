@@ -27,7 +27,6 @@ def test_every_function_of_the_c_api_is_bound():
         "kerf_op_find_attr",
         "kerf_op_set_attr",
         "kerf_rule_name",
-        "kerf_stream_create",
     }
     assert declared - set(re.findall(r"\w+", sources)) == done_another_way
 

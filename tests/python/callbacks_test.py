@@ -171,7 +171,7 @@ def test_a_back_end_is_loaded_and_attached(cpu, layer, normal):
     cpu.stream()  # which is older than the back end
     cpu.attach(kerf.Backend.load(os.environ["KERF_EXAMPLE_BACKEND"]))
     model, x = layer.compile(cpu), normal(5, 3)
-    assert [stage.backend for stage in model.stages] == ["example"]
+    assert [part.backend for part in model.partitions] == ["example"]
     layer.check(model(x), x)
     assert kerf.SavedModel(model.to_bytes()).backends == {"example": "1"}
 

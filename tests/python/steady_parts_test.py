@@ -79,7 +79,7 @@ class Decoder:
 def test_every_length_is_right(cache_bytes):
     decoder = Decoder()
     model = decoder.compile(cache_bytes=cache_bytes, taps={"middle": decoder.middle})
-    assert len(model.stages) == 2 * LAYERS + 1
+    assert len(model.partitions) == 2 * LAYERS + 1
     for past in [3, 4, 0, 1, 70, 3]:
         decoder.check(model, past)
         decoder.check(model, past, [decoder.middle])
@@ -97,7 +97,7 @@ def test_a_later_plan_is_smaller_than_the_first():
 
 
 def test_a_graph_whose_rows_change_stays_whole():
-    assert len(Decoder(kerf.Size.symbol("rows")).compile().stages) == 1
+    assert len(Decoder(kerf.Size.symbol("rows")).compile().partitions) == 1
 
 
 def test_the_explanation_has_each_stage_with_its_own_tensors():

@@ -79,10 +79,8 @@ typedef struct kerf_stream_options {
 /* A stream runs its work in order. Use one for each thread that executes. The CPU's runs
  * it before the call returns. A GPU's only queues it, and that work is done even if the
  * stream is destroyed; on Level Zero, destroying it waits. */
-KERF_API kerf_status kerf_stream_create(kerf_stream** stream, const kerf_engine* engine);
-KERF_API kerf_status kerf_stream_create_with_options(kerf_stream** stream,
-                                                     const kerf_engine* engine,
-                                                     const kerf_stream_options* options);
+KERF_API kerf_status kerf_stream_create(kerf_stream** stream, const kerf_engine* engine,
+                                        const kerf_stream_options* options);
 KERF_API void kerf_stream_destroy(kerf_stream* stream);
 KERF_API kerf_status kerf_stream_wait(kerf_stream* stream);
 /* A CUstream on CUDA; on Level Zero the queue, or the list that was given; NULL on the CPU.

@@ -3,114 +3,14 @@
 #define KERF_C_EXECUTABLE_H
 
 #include <kerf/c/cache.h>
+#include <kerf/c/callbacks.h>
 #include <kerf/c/partition.h>
+#include <kerf/c/placement.h>
 #include <kerf/c/state.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-/* ---- Symbolic sizes ---------------------------------------------------- */
-
-/* A symbolic size is a reserved negative number, valid until the process ends. It may stand for a
- * dim, or for a size in an attribute such as a reshape's `shape`. Never do arithmetic on it.
- * Symbols of one name are one symbol, to which every range that a graph gives it applies. */
-
-#define KERF_UNBOUNDED INT64_MAX
-
-/* The name is an ASCII identifier. The range includes both ends, and begins at 0 or more. */
-KERF_API kerf_status kerf_size_from_symbol(int64_t* size, const char* name, int64_t lowest,
-                                           int64_t highest);
-/* Reads a formula of numbers, symbols, brackets, + - * / % and min(a,b) and max(a,b), such as
- * "2*seq[1..512]+1". Division rounds down. A formula without symbols gives its number. */
-KERF_API kerf_status kerf_size_from_text(int64_t* size, const char* text);
-/* The formula, valid until the process ends, or NULL if the size is not symbolic. */
-KERF_API kerf_status kerf_size_get_text(int64_t size, const char** text);
-
-typedef struct kerf_symbol {
-  const char* name;
-  int64_t lowest;
-  int64_t highest;
-} kerf_symbol;
-
-typedef struct kerf_symbol_value {
-  const char* name;
-  int64_t value;
-} kerf_symbol_value;
-
-/* ---- Callbacks --------------------------------------------------------- */
-
-/* One op that no back end takes. Every pointer is valid until the callback returns. */
-typedef struct kerf_op_call {
-  size_t struct_size;
-  uint64_t op_id;
-  const char* op_kind;
-  const char* op_name; /* "" if it has none */
-  /* One for each port of the op. Each is strided, with type, dims and strides filled in. */
-  size_t input_count;
-  const kerf_logical_tensor* inputs;
-  size_t output_count;
-  const kerf_logical_tensor* outputs; /* in `infer`, as far as the graph describes them */
-  size_t symbol_count;                /* of those that have a value by now */
-  const kerf_symbol_value* symbols;
-  /* The rest is NULL in `infer`. The data is in the memory of the stream's engine, but for a host
-   * scalar. On a GPU the inputs may still be being written: queue the op's work on the stream. */
-  const void* const* input_data;
-  void* const* output_data;
-  kerf_stream* stream;
-  void* run_context;   /* from kerf_run_options */
-  size_t engine_index; /* of the stream's engine among the executable's; also in `infer` */
-} kerf_op_call;
-
-/* Both functions are called on the thread that plans or runs, and may call Kerf. A status other
- * than KERF_SUCCESS ends that call with the same status. `*message` may then be set to a reason,
- * which stays valid until the thread has left Kerf. */
-typedef struct kerf_op_callbacks {
-  size_t struct_size;
-  void* context; /* outlives the executable */
-  kerf_status (*run)(void* context, const kerf_op_call* call, const char** message);
-  /* Optional. Called for each new plan, if the graph does not tell the type and dims of all the
-   * op's outputs. It completes `outputs`, a copy of the call's. */
-  kerf_status (*infer)(void* context, const kerf_op_call* call, kerf_logical_tensor* outputs,
-                       const char** message);
-} kerf_op_callbacks;
-
-/* ---- Placement --------------------------------------------------------- */
-
-/* An engine that these structs name stands for the executable's engine of the same device. */
-
-/* Where an op must run. A pin on an If or a While also holds for the ops of its graphs that have
- * none of their own, and one on an op for the callbacks chooses their memory and stream. An Assign
- * or an End goes with its tensor, and cannot be pinned. */
-typedef struct kerf_pin {
-  uint64_t op_id;
-  const kerf_engine* engine;
-  const char* backend; /* the name of one of its back ends; NULL or "" for any */
-} kerf_pin;
-
-#define KERF_NO_MINIMUM (-1)
-
-/* Each op goes to the first back end of the first engine that takes it, unless it is pinned or its
- * partition is too small. If that fails to compile the partition, the next that takes it does. */
-typedef struct kerf_placement {
-  size_t struct_size;
-  /* They follow the engine that the executable is made with, in priority order. Each is of another
-   * device. A run's stream and tensors may be of any of the engines. */
-  size_t further_engine_count;
-  const kerf_engine* const* further_engines;
-  size_t pin_count;
-  const kerf_pin* pins;
-  /* A GPU leaves a partition of fewer arithmetic operations to a later engine that needs fewer
-   * bytes copied for it. Zero is the default, 5 million; KERF_NO_MINIMUM switches the rule off. */
-  int64_t min_partition_flops;
-  const kerf_engine* callback_engine; /* for callbacks without a pin; NULL: the first engine */
-} kerf_placement;
-
-/* The engine in whose memory a run will have an input, an output or a tap. */
-typedef struct kerf_location {
-  uint64_t tensor_id;
-  const kerf_engine* engine;
-} kerf_location;
 
 /* ---- Executables ------------------------------------------------------- */
 
@@ -196,7 +96,7 @@ typedef struct kerf_executable_info {
   const kerf_tap* taps;
   size_t symbol_count;
   const kerf_symbol* symbols; /* by name */
-  size_t stage_count;
+  size_t partition_count;
   size_t engine_count;
 } kerf_executable_info;
 
@@ -208,8 +108,8 @@ KERF_API kerf_status kerf_executable_get_tap(const kerf_executable* executable, 
 /* The partitions, in the order in which they run, each for the back end that is offered it first.
  * An unsupported one goes to the callbacks, unless it has nested partitions. Gives a new handle,
  * which the caller destroys. */
-KERF_API kerf_status kerf_executable_get_stage(const kerf_executable* executable, size_t index,
-                                               kerf_partition** partition);
+KERF_API kerf_status kerf_executable_get_partition(const kerf_executable* executable, size_t index,
+                                                   kerf_partition** partition);
 /* Of its plans and their packed constants. An entry is a plan. */
 KERF_API kerf_status kerf_executable_get_cache_info(const kerf_executable* executable,
                                                     kerf_cache_info* info);
@@ -260,7 +160,7 @@ typedef struct kerf_plan_info {
   const kerf_symbol_value* symbols;
   size_t inplace_pair_count;
   const kerf_inplace_pair* inplace_pairs;
-  size_t scratch_bytes;  /* on the first engine, with the tensors between stages */
+  size_t scratch_bytes;  /* on the first engine, with the tensors between partitions */
   size_t constant_bytes; /* folded and packed, whether or not other plans share them */
   size_t step_count; /* with those that only prepare another, and one for each callback and copy */
   const char* description;

@@ -1,4 +1,4 @@
-/* Reading the ops of a graph or a partition. Part of <kerf/backend.h>, and usable alone. */
+/* Reading the ops of a graph or a partition. Part of <kerf/kerf.h>. */
 #ifndef KERF_C_INSPECT_H
 #define KERF_C_INSPECT_H
 

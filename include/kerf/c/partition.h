@@ -113,9 +113,10 @@ typedef struct kerf_compiled_partition_info {
   size_t struct_size;
   kerf_kernel_kind kernel_kind;
   uint32_t reserved;
-  size_t step_count;     /* of one execution, without steps that only prepare another */
-  size_t scratch_bytes;  /* for one execution; any alignment will do */
-  size_t constant_bytes; /* of folded and packed constants, for one set of them */
+  size_t step_count;      /* of one execution, with those that only prepare another */
+  size_t main_step_count; /* without those */
+  size_t scratch_bytes;   /* for one execution; any alignment will do */
+  size_t constant_bytes;  /* of folded and packed constants, for one set of them */
   /* The ports in the partition's order, with type, dims and layout filled in. */
   size_t input_count;
   const kerf_logical_tensor* inputs;
@@ -124,7 +125,6 @@ typedef struct kerf_compiled_partition_info {
   size_t inplace_pair_count;
   const kerf_inplace_pair* inplace_pairs;
   const char* description; /* the steps, one a line, for people to read */
-  size_t total_step_count; /* of one execution, with the steps that only prepare another */
 } kerf_compiled_partition_info;
 
 KERF_API kerf_status kerf_compiled_partition_get_info(const kerf_compiled_partition* compiled,
@@ -152,7 +152,7 @@ typedef struct kerf_step_info {
   const int64_t* dims;
 } kerf_step_info;
 
-/* `index` is below total_step_count. Work on constants alone runs once, and is no step. */
+/* `index` is below step_count. Work on constants alone runs once, and is no step. */
 KERF_API kerf_status kerf_compiled_partition_get_step_info(const kerf_compiled_partition* compiled,
                                                            size_t index, kerf_step_info* info);
 

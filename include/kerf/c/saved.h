@@ -30,8 +30,8 @@ KERF_API kerf_status kerf_executable_save_to_blob(const kerf_executable* executa
 typedef struct kerf_saved_model kerf_saved_model;
 
 typedef enum kerf_open_mode {
-  KERF_OPEN_DEFAULT = 0, /* maps a file, and copies a buffer */
-  KERF_OPEN_COPY = 1,    /* the file or buffer may then change or go */
+  KERF_OPEN_AUTOMATIC = 0, /* maps a file, and copies a buffer */
+  KERF_OPEN_COPY = 1,      /* the file or buffer may then change or go */
   /* Maps a file, or uses a buffer that is aligned to 64 bytes where it is. Its bytes must stay as
    * they are while the model or anything loaded from it lives. A file may still be removed or
    * replaced by another, as kerf_executable_save does. */

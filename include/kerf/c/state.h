@@ -30,7 +30,7 @@ typedef struct kerf_state_info {
   int32_t in_place;
   size_t reader_count; /* the ops in conflict with the write */
   const uint64_t* reader_ids;
-  const char* explanation; /* for people to read */
+  const char* description; /* for people to read */
 } kerf_state_info;
 
 /* One entry for each Assign, with the resolution that follows from the ops alone. The

@@ -212,7 +212,7 @@ class stream : public detail::handle<kerf_stream, kerf_stream_destroy> {
     raw.native_kind = kerf_native_stream_kind(options.native_kind);
     raw.native = options.native;
     raw.disable_replay = options.disable_replay;
-    return detail::create(kerf_stream_create_with_options, device.get(), &raw);
+    return detail::create(kerf_stream_create, device.get(), &raw);
   }
 
   std::vector<const kerf_tensor*> arguments_;  // kept, so that a warm execution allocates nothing

@@ -1,111 +1,15 @@
-// Part of <kerf/kerf.hpp>: symbolic sizes, executables and their plans.
+// Part of <kerf/kerf.hpp>: executables and their plans.
 #ifndef KERF_CPP_EXECUTABLE_HPP
 #define KERF_CPP_EXECUTABLE_HPP
 
-#include <exception>
-#include <functional>
+#include <kerf/cpp/cache.hpp>
+#include <kerf/cpp/callbacks.hpp>
 #include <kerf/cpp/graph.hpp>
+#include <kerf/cpp/placement.hpp>
 #include <kerf/cpp/saved.hpp>
 #include <optional>
 
 namespace kerf {
-
-// ---- Symbolic sizes ---------------------------------------------------------------------------
-
-inline constexpr std::int64_t unbounded = KERF_UNBOUNDED;
-
-// A number, a symbol or a formula of them. It converts to the integer that stands for it in dims
-// and attributes, so do arithmetic on it before that.
-class size {
- public:
-  explicit size(std::int64_t value) : value_(value) {}
-  static size symbol(const std::string& name, std::int64_t lowest = 0,
-                     std::int64_t highest = unbounded) {
-    std::int64_t value = 0;
-    check(kerf_size_from_symbol(&value, name.c_str(), lowest, highest));
-    return size(value);
-  }
-  // Such as "min(2*seq[1..512], 64)".
-  static size from_text(const std::string& text) {
-    std::int64_t value = 0;
-    check(kerf_size_from_text(&value, text.c_str()));
-    return size(value);
-  }
-
-  operator std::int64_t() const { return value_; }
-  bool is_symbolic() const { return formula() != nullptr; }
-  std::string text() const { return is_symbolic() ? formula() : std::to_string(value_); }
-
- private:
-  template <class T>
-  static constexpr bool is_operand = std::is_integral_v<T> || std::is_same_v<T, size>;
-  template <class A, class B>
-  using result = std::enable_if_t<is_operand<A> && is_operand<B>, size>;
-
-  static size combine(std::int64_t a, const char* sign, std::int64_t b) {
-    return from_text("(" + size(a).text() + ")" + sign + "(" + size(b).text() + ")");
-  }
-  const char* formula() const { return detail::query<const char*>(kerf_size_get_text, value_); }
-
-  template <class A, class B>
-  friend result<A, B> operator+(const A& a, const B& b) {
-    return combine(a, "+", b);
-  }
-  template <class A, class B>
-  friend result<A, B> operator-(const A& a, const B& b) {
-    return combine(a, "-", b);
-  }
-  template <class A, class B>
-  friend result<A, B> operator*(const A& a, const B& b) {
-    return combine(a, "*", b);
-  }
-  template <class A, class B>
-  friend result<A, B> operator/(const A& a, const B& b) {
-    return combine(a, "/", b);
-  }
-  template <class A, class B>
-  friend result<A, B> operator%(const A& a, const B& b) {
-    return combine(a, "%", b);
-  }
-  friend size operator-(const size& a) { return combine(-1, "*", a); }
-
-  std::int64_t value_;
-};
-
-using symbol = kerf_symbol;
-using symbol_value = kerf_symbol_value;
-
-// ---- Placement --------------------------------------------------------------------------------
-
-// One engine, or several in priority order.
-class engine_list : public std::vector<engine> {
- public:
-  engine_list(const engine& only) : vector{only} {}
-  engine_list(std::initializer_list<engine> all) : vector(all) {}
-  engine_list(std::vector<engine> all) : vector(std::move(all)) {}
-};
-
-// Where an op must run.
-struct pin {
-  std::uint64_t op_id = 0;
-  kerf::engine engine;
-  std::string backend = {};  // empty: any of the engine's
-};
-
-inline constexpr std::int64_t no_minimum = KERF_NO_MINIMUM;
-
-// See kerf_placement.
-struct placement {
-  std::vector<pin> pins = {};
-  std::int64_t min_partition_flops = 0;
-  kerf::engine callback_engine = {};  // none: the first
-};
-
-// The engine in whose memory a run will have a port.
-struct location {
-  std::uint64_t tensor_id = 0;
-  kerf::engine engine;
-};
 
 // The shapes of one run. A port that is left out is as the graph describes it.
 struct shapes {
@@ -113,52 +17,6 @@ struct shapes {
   std::vector<logical_tensor> outputs = {};  // to choose a layout, or to ask for a tap
   std::vector<symbol_value> symbols = {};    // that no input's dims tell
   std::vector<location> locations = {};      // of the ports that are not on the first engine
-};
-
-// ---- Callbacks --------------------------------------------------------------------------------
-
-// One op that no back end takes. It is valid until the callback returns.
-class op_call {
- public:
-  explicit op_call(const kerf_op_call& call) : call_(call) {}
-
-  std::uint64_t id() const { return call_.op_id; }
-  std::string_view kind() const { return call_.op_kind; }
-  std::string_view name() const { return call_.op_name; }
-  std::size_t input_count() const { return call_.input_count; }
-  std::size_t output_count() const { return call_.output_count; }
-  logical_tensor input(std::size_t port) const { return call_.inputs[port]; }
-  logical_tensor output(std::size_t port) const { return call_.outputs[port]; }
-  array_ref<symbol_value> symbols() const { return {call_.symbols, call_.symbol_count}; }
-  // The position among the executable's engines of the one that has the data and the stream.
-  std::size_t engine_index() const { return call_.engine_index; }
-
-  // These are for `run` alone.
-  template <class T = void>
-  const T* input_data(std::size_t port) const {
-    return static_cast<const T*>(call_.input_data[port]);
-  }
-  template <class T = void>
-  T* output_data(std::size_t port) const {
-    return static_cast<T*>(call_.output_data[port]);
-  }
-  kerf::stream& stream() const {
-    auto& given = *static_cast<kerf::stream*>(call_.run_context);
-    if (given.get() == call_.stream) return given;
-    other_stream_.borrow(call_.stream);
-    return other_stream_;
-  }
-
- private:
-  const kerf_op_call& call_;
-  mutable kerf::stream other_stream_;  // of another engine than the run's
-};
-
-// What they throw comes out of the call that planned or ran.
-struct op_callbacks {
-  std::function<void(const op_call&)> run = {};
-  // Gives the outputs' types and dims, where the graph does not.
-  std::function<std::vector<logical_tensor>(const op_call&)> infer = {};
 };
 
 namespace detail {
@@ -193,80 +51,6 @@ class raw_shapes {
   std::vector<kerf_location> locations_;
   kerf_shapes raw_;
 };
-
-class raw_placement {
- public:
-  raw_placement(const engine_list& engines, const placement& given) {
-    if (engines.empty()) throw error(status::invalid_argument, "an executable needs an engine");
-    for (const engine& item : engines) engines_.push_back(item.get());
-    for (const pin& item : given.pins) {
-      pins_.push_back({item.op_id, item.engine.get(), item.backend.c_str()});
-    }
-    raw_.further_engine_count = engines_.size() - 1;
-    raw_.further_engines = engines_.data() + 1;
-    raw_.pin_count = pins_.size();
-    raw_.pins = pins_.data();
-    raw_.min_partition_flops = given.min_partition_flops;
-    raw_.callback_engine = given.callback_engine.get();
-  }
-  raw_placement(const raw_placement&) = delete;
-  raw_placement& operator=(const raw_placement&) = delete;
-  const kerf_engine* first_engine() const { return engines_.front(); }
-  const kerf_placement* get() const { return &raw_; }
-
- private:
-  std::vector<const kerf_engine*> engines_;
-  std::vector<kerf_pin> pins_;
-  kerf_placement raw_ = sized<kerf_placement>();
-};
-
-// An exception may not cross the C API, so it waits here until the call has returned.
-inline std::exception_ptr& callback_failure() {
-  thread_local std::exception_ptr failure;
-  return failure;
-}
-
-template <class Work>
-kerf_status catch_failure(Work work) noexcept {
-  try {
-    work();
-    return KERF_SUCCESS;
-  } catch (...) {
-    callback_failure() = std::current_exception();
-    return KERF_RUNTIME_ERROR;
-  }
-}
-
-inline void check_with_callbacks(kerf_status code) {
-  if (code == KERF_SUCCESS) return;
-  if (callback_failure()) std::rethrow_exception(std::exchange(callback_failure(), nullptr));
-  check(code);
-}
-
-inline kerf_op_callbacks to_c(op_callbacks& given) {
-  auto raw = sized<kerf_op_callbacks>();
-  raw.context = &given;
-  if (given.run) {
-    raw.run = [](void* context, const kerf_op_call* call, const char**) {
-      return catch_failure([&] { static_cast<op_callbacks*>(context)->run(op_call(*call)); });
-    };
-  }
-  if (given.infer) {
-    raw.infer = [](void* context, const kerf_op_call* call, kerf_logical_tensor* outputs,
-                   const char**) {
-      return catch_failure([&] {
-        const auto answers = static_cast<op_callbacks*>(context)->infer(op_call(*call));
-        if (answers.size() != call->output_count) {
-          throw error(
-              status::invalid_argument,
-              "`infer` must give one tensor for each output of op " + std::to_string(call->op_id));
-        }
-        for (const logical_tensor& answer : answers) *outputs++ = answer.get();
-      });
-    };
-  }
-  return raw;
-}
 
 }  // namespace detail
 
@@ -389,10 +173,10 @@ class executable : public detail::with_ports<kerf_executable, kerf_executable_de
     return {all.symbols, all.symbols + all.symbol_count};
   }
   // In the order in which they run. An unsupported one without nested ones goes to the callbacks.
-  std::vector<partition> stages() const {
-    std::vector<partition> all(info().stage_count);
+  std::vector<partition> partitions() const {
+    std::vector<partition> all(info().partition_count);
     for (std::size_t i = 0; i < all.size(); ++i) {
-      all[i] = partition(detail::query<kerf_partition*>(kerf_executable_get_stage, get(), i));
+      all[i] = partition(detail::query<kerf_partition*>(kerf_executable_get_partition, get(), i));
     }
     return all;
   }

@@ -1,8 +1,6 @@
-// Part of <kerf/backend.hpp>, and usable alone: reading the ops of a graph or a partition.
+// Part of <kerf/kerf.hpp>: reading the ops of a graph or a partition.
 #ifndef KERF_CPP_INSPECT_HPP
 #define KERF_CPP_INSPECT_HPP
-
-#include <kerf/c/inspect.h>
 
 #include <kerf/cpp/graph.hpp>
 #include <variant>

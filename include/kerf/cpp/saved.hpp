@@ -11,7 +11,7 @@ struct save_options {
 };
 
 enum class open_mode {
-  automatic = KERF_OPEN_DEFAULT,  // maps a file, and copies a buffer
+  automatic = KERF_OPEN_AUTOMATIC,  // maps a file, and copies a buffer
   copy = KERF_OPEN_COPY,
   in_place = KERF_OPEN_IN_PLACE,
 };

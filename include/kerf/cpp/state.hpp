@@ -21,7 +21,7 @@ struct state_info {
   kerf::conflict conflict = kerf::conflict::none;
   bool in_place = false;
   std::vector<std::uint64_t> reader_ids;
-  std::string explanation;
+  std::string description;
 };
 
 namespace detail {
@@ -36,7 +36,7 @@ std::vector<state_info> read_states(Function function, Arguments... arguments) {
     all[i] = {raw.tensor_id,     raw.value_id,
               raw.op_id,         conflict(raw.conflict),
               raw.in_place != 0, {raw.reader_ids, raw.reader_ids + raw.reader_count},
-              raw.explanation};
+              raw.description};
   }
   return all;
 }

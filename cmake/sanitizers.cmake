@@ -1,0 +1,20 @@
+# Builds with a sanitizer, as ./dev asan, tsan and fuzz make them.
+set(KERF_SANITIZER "" CACHE STRING "address (with undefined behaviour and the fuzzers) or thread")
+if(NOT KERF_SANITIZER)
+  return()
+endif()
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  message(FATAL_ERROR "KERF_SANITIZER needs Clang, whose OpenMP and libFuzzer it uses")
+endif()
+
+if(KERF_SANITIZER STREQUAL "address")
+  set(sanitize -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  # For the code that reads and checks what users give. It would only slow the kernels.
+  set(kerf_fuzz_coverage -fsanitize=fuzzer-no-link)
+elseif(KERF_SANITIZER STREQUAL "thread")
+  set(sanitize -fsanitize=thread)
+else()
+  message(FATAL_ERROR "KERF_SANITIZER must be address or thread, not ${KERF_SANITIZER}")
+endif()
+add_compile_options(${sanitize} -O1 -gline-tables-only -fno-omit-frame-pointer)
+add_link_options(${sanitize})
