@@ -21,12 +21,16 @@ if(KERF_BUILD_DRIVER)
                        LABELS intel_gpu FAIL_REGULAR_EXPRESSION "SKIPPED;MISTRUSTED" TIMEOUT 7200)
 endif()
 
+option(KERF_REQUIRE_LEVEL_ZERO_TOOLS "Fail, instead of skipping, if the tests lack a tool" OFF)
 add_subdirectory(driver)
 find_library(KERF_LEVEL_ZERO_LOADER ze_loader)
 if(NOT (TARGET kerf_level_zero_driver AND KERF_OPENCL_CPU_ICD AND KERF_LEVEL_ZERO_LOADER))
   add_test(NAME level_zero_tools_are_installed COMMAND sh -c
            "echo 'The loader, ocloc or the OpenCL run time is missing: see doc/level_zero.md'; exit 1")
   set_tests_properties(level_zero_tools_are_installed PROPERTIES LABELS level_zero)
+  if(NOT KERF_REQUIRE_LEVEL_ZERO_TOOLS)
+    set_tests_properties(level_zero_tools_are_installed PROPERTIES SKIP_RETURN_CODE 1)
+  endif()
   return()
 endif()
 

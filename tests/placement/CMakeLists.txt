@@ -1,4 +1,4 @@
-# Where the Level Zero tools are missing, a test in that folder fails.
+# Where the Level Zero tools are missing, a test in that folder says so.
 if(NOT (COMMAND kerf_use_stand_ins AND COMMAND kerf_use_test_driver))
   return()
 endif()

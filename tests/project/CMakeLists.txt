@@ -8,6 +8,12 @@ function(kerf_add_script_test name)
 endfunction()
 
 kerf_add_script_test(readme_example)
+if(KERF_SANITIZER)
+  add_test(NAME install_and_find_package
+           COMMAND ${CMAKE_COMMAND} -E echo "Skipped: outside programs lack the sanitizer's run time")
+  set_tests_properties(install_and_find_package PROPERTIES LABELS cpu SKIP_REGULAR_EXPRESSION "Skipped: ")
+  return()
+endif()
 set(tools "-DGENERATOR=${CMAKE_GENERATOR}" -DMAKE=${CMAKE_MAKE_PROGRAM} -DCC=${CMAKE_C_COMPILER}
           -DCXX=${CMAKE_CXX_COMPILER})
 kerf_add_script_test(install_and_find_package -DCONFIG=$<CONFIG> ${tools}

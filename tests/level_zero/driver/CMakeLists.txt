@@ -1,4 +1,4 @@
-# A test fails if one of these is missing.
+# A test says so if one of these is missing.
 set(runtime ${PROJECT_SOURCE_DIR}/.deps-level-zero)
 find_path(KERF_OPENCL_INCLUDE_DIR CL/cl.h HINTS ${runtime}/include NO_DEFAULT_PATH)
 find_library(KERF_OPENCL_LIBRARY OpenCL HINTS ${runtime}/lib NO_DEFAULT_PATH)
