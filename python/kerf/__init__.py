@@ -1,12 +1,11 @@
 """Kerf partitions deep-learning graphs, and compiles and runs the parts. See doc/python.md."""
 
-import importlib
-import pkgutil
-from types import ModuleType
-from typing import TYPE_CHECKING
+import importlib as _importlib
+import pkgutil as _pkgutil
+import typing as _typing
 
 # In a checkout, the compiled half of the package is in the build folder.
-__path__ = pkgutil.extend_path(__path__, __name__)
+__path__ = _pkgutil.extend_path(__path__, __name__)
 
 from kerf import _openmp
 
@@ -146,12 +145,12 @@ __all__ = [
 ]
 
 
-if TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from kerf import torch as torch
 else:
 
-    def __getattr__(name: str) -> ModuleType:
+    def __getattr__(name: str) -> object:
         """Imports `kerf.torch`, and with it PyTorch, when it is first used."""
         if name == "torch":
-            return importlib.import_module("kerf.torch")
+            return _importlib.import_module("kerf.torch")
         raise AttributeError(f"module 'kerf' has no attribute {name!r}")

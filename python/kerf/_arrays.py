@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import importlib
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kerf import _native
+from kerf._elements import BEYOND_NUMPY, ELEMENT_TYPES
 from kerf._enums import DataType, EngineKind, Layout, Property
 from kerf._errors import InvalidArgumentError, InvalidDataTypeError, InvalidShapeError
 from kerf._logical import LogicalTensor, dense_strides
@@ -18,26 +18,6 @@ if TYPE_CHECKING:
     from kerf._engine import Engine, Stream
 
 
-class ElementType(NamedTuple):
-    code: int  # DLPack's
-    bits: int
-    name: str  # NumPy's or ml_dtypes', and PyTorch's
-
-
-# DLPack has no settled form for 4-bit integers, so they travel as bytes.
-ELEMENT_TYPES = {
-    DataType.f32: ElementType(2, 32, "float32"),
-    DataType.bf16: ElementType(4, 16, "bfloat16"),
-    DataType.f16: ElementType(2, 16, "float16"),
-    DataType.s8: ElementType(0, 8, "int8"),
-    DataType.u8: ElementType(1, 8, "uint8"),
-    DataType.s32: ElementType(0, 32, "int32"),
-    DataType.s64: ElementType(0, 64, "int64"),
-    DataType.boolean: ElementType(6, 8, "bool"),
-    DataType.f8_e5m2: ElementType(12, 8, "float8_e5m2"),
-    DataType.f8_e4m3: ElementType(10, 8, "float8_e4m3fn"),
-}
-BEYOND_NUMPY = (DataType.bf16, DataType.f8_e5m2, DataType.f8_e4m3)
 _BY_CODE = {(element.code, element.bits): dtype for dtype, element in ELEMENT_TYPES.items()}
 _BY_EXTENSION = {ELEMENT_TYPES[dtype].name: dtype for dtype in BEYOND_NUMPY}
 
@@ -72,12 +52,6 @@ def holder_of(array: Any, engines: Sequence[Engine]) -> Engine:
 def is_elementwise(logical: LogicalTensor) -> bool:
     """Whether an array can show its elements. Otherwise an array is a run of its bytes."""
     return logical.layout != Layout.opaque and logical.dtype not in (DataType.s4, DataType.u4)
-
-
-def numpy_type(dtype: DataType) -> np.dtype[Any]:
-    if dtype in BEYOND_NUMPY:
-        importlib.import_module("ml_dtypes")  # which teaches NumPy the name
-    return np.dtype(ELEMENT_TYPES[dtype].name)
 
 
 class View:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias
 
 from kerf import _native
-from kerf._enums import EngineKind, Stage, member
+from kerf._enums import EngineKind, Stage, to_number
 from kerf._errors import InvalidArgumentError
 from kerf._kernels import Compile, KernelState, Subgraph, engine_bits, subgraph_from
 from kerf._op import Op
@@ -23,6 +23,7 @@ class Pattern:
 
     name: str
     text: str
+    _: KW_ONLY
     declines: Declines | None = None
 
 
@@ -50,6 +51,7 @@ class Pass:
     name: str
     stage: Stage | str
     run: Callable[[Subgraph, Rewrite], object]
+    _: KW_ONLY
     description: str = ""
 
 
@@ -84,13 +86,13 @@ class Backend:
                 engine_bits(engine_kinds),
                 [(pattern.name, pattern.text) for pattern in patterns],
                 declines is not None,
-                [(each.name, each.description, member(Stage, each.stage)) for each in passes],
+                [(each.name, each.description, to_number(Stage, each.stage)) for each in passes],
                 takes_strides,
             )
         )
 
     @staticmethod
-    def load(path: Path, settings: str = "") -> Backend:
+    def load(path: Path, *, settings: str = "") -> Backend:
         """Loads the shared library at `path`, which is never searched for, and runs its code."""
         backend = Backend.__new__(Backend)
         backend._adopt(_native.backend_load(encode_path(path), settings))

@@ -17,7 +17,7 @@ from kerf._logical import LogicalTensor, raw_list, wrap_list
 from kerf._tensor import Tensor
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class OpShapes:
     """An op whose outputs the graph describes only in part."""
 
@@ -29,7 +29,7 @@ class OpShapes:
     outputs: tuple[LogicalTensor, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class OpCall:
     """An op to run. Its tensors, and arrays made of them, end when the function returns."""
 
@@ -67,7 +67,7 @@ def lent(tensors: list[Tensor], borrower: str, stream: Stream | None = None) -> 
         raise
     finally:
         for tensor in tensors:
-            tensor.set_data(None)
+            tensor.set_address(0)
             tensor._memory = None
     if outstanding() is not None and stream is not None:
         stream.wait()  # it holds what the work that the callback queued uses
@@ -83,9 +83,10 @@ def lent(tensors: list[Tensor], borrower: str, stream: Stream | None = None) -> 
 def tensors_at(
     ports: Iterable[_native.LogicalTensor], data: Iterable[int], engine: Engine, writable: bool
 ) -> list[Tensor]:
-    tensors = [Tensor(port, engine, at) for port, at in zip(wrap_list(ports), data, strict=True)]
+    placed = zip(wrap_list(ports), data, strict=True)
+    tensors = [Tensor.from_address(port, engine, address) for port, address in placed]
     for tensor in tensors:
-        tensor.writable = writable
+        tensor._writable = writable
     return tensors
 
 
@@ -119,16 +120,26 @@ class Dispatcher:
         inputs = tensors_at(call["inputs"], call["input_data"], engine, writable=False)
         outputs = tensors_at(call["outputs"], call["output_data"], engine, writable=True)
         with lent(inputs + outputs, f"the callback of op {call['op_id']}", stream):
-            self._run_op(OpCall(*_identity(call), inputs, outputs, stream, context))
+            self._run_op(
+                OpCall(
+                    **_identity(call),
+                    inputs=inputs,
+                    outputs=outputs,
+                    stream=stream,
+                    context=context,
+                )
+            )
 
     def infer(self, call: dict[str, Any]) -> list[_native.LogicalTensor]:
         assert self._infer_op is not None
-        shapes = OpShapes(*_identity(call), wrap_list(call["inputs"]), wrap_list(call["outputs"]))
+        shapes = OpShapes(
+            **_identity(call), inputs=wrap_list(call["inputs"]), outputs=wrap_list(call["outputs"])
+        )
         return inferred_outputs(shapes.op_id, shapes.outputs, self._infer_op(shapes))
 
 
-def _identity(call: dict[str, Any]) -> tuple[int, str, str, dict[str, int]]:
-    return call["op_id"], call["op_kind"], call["op_name"], call["symbols"]
+def _identity(call: dict[str, Any]) -> dict[str, Any]:
+    return {name: call[name] for name in ("op_id", "op_kind", "op_name", "symbols")}
 
 
 def dispatcher_for(

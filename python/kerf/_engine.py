@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Protocol
 
 from kerf import _native
-from kerf._enums import EngineKind, NativeStreamKind, Stage, member
+from kerf._enums import EngineKind, NativeStreamKind, Stage, from_number, to_number
 from kerf._records import DeviceInfo, PassInfo, ProfileRecord
 
 if TYPE_CHECKING:
@@ -39,20 +39,20 @@ class Engine:
         native_context: int = 0,
     ) -> None:
         self._handle = _native.engine_create(
-            member(EngineKind, kind), index, allocator, native_context
+            to_number(EngineKind, kind), index, allocator, native_context
         )
-        self.kind = EngineKind(_native.engine_get_kind(self._handle))
+        self.kind = from_number(EngineKind, _native.engine_get_kind(self._handle))
         self.index = index
         self._threads = threading.local()
 
     @staticmethod
     def device_count(kind: EngineKind | str) -> int:
         """Zero where this build or this machine has no such device."""
-        return _native.engine_get_device_count(member(EngineKind, kind))
+        return _native.engine_get_device_count(to_number(EngineKind, kind))
 
     @staticmethod
     def describe_device(kind: EngineKind | str, index: int = 0) -> DeviceInfo:
-        return DeviceInfo(**_native.engine_get_device_info(member(EngineKind, kind), index))
+        return DeviceInfo(**_native.engine_get_device_info(to_number(EngineKind, kind), index))
 
     @functools.cached_property
     def device(self) -> DeviceInfo:
@@ -63,7 +63,10 @@ class Engine:
         """The passes in the order in which they run, and then the patterns by priority."""
         count = _native.engine_get_pass_count(self._handle)
         records = (_native.engine_get_pass_info(self._handle, index) for index in range(count))
-        return [PassInfo(**record | {"stage": Stage(record["stage"])}) for record in records]
+        return [
+            PassInfo(**record | {"stage": from_number(Stage, record["stage"])})
+            for record in records
+        ]
 
     def attach(self, backend: Backend) -> None:
         """Puts it behind those attached before and ahead of the engine's own, from now on."""
@@ -93,7 +96,7 @@ class Engine:
         return id(self._handle)
 
     def __repr__(self) -> str:
-        return f"Engine({self.kind.name!r}, {self.index})"
+        return f"Engine({self.kind.value!r}, {self.index})"
 
 
 @functools.cache
@@ -146,10 +149,8 @@ class Stream:
     ) -> None:
         if native_kind is None:
             native_kind = NativeStreamKind.none if native is None else _NATIVE_KINDS[engine.kind]
-        kind = member(NativeStreamKind, native_kind)
-        handle = _native.stream_create_with_options(
-            engine._handle, kind, native or 0, disable_replay
-        )
+        kind = to_number(NativeStreamKind, native_kind)
+        handle = _native.stream_create(engine._handle, kind, native or 0, disable_replay)
         self._adopt(engine, handle)
 
     @staticmethod

@@ -1,27 +1,22 @@
 """One exception for each status of the C API."""
 
-import enum
+from enum import StrEnum, auto
 from typing import ClassVar
 
-from kerf import _native
 
-
-class Status(enum.IntEnum):
-    success = 0
-    out_of_memory = 1
-    invalid_argument = 2
-    invalid_graph = 3
-    invalid_op = 4
-    invalid_shape = 5
-    invalid_data_type = 6
-    invalid_format = 7
-    unsupported = 8
-    runtime_error = 9
-    internal_error = 10
-    file_error = 11
-
-    def __str__(self) -> str:
-        return _native.status_name(self)
+class Status(StrEnum):
+    success = auto()
+    out_of_memory = auto()
+    invalid_argument = auto()
+    invalid_graph = auto()
+    invalid_op = auto()
+    invalid_shape = auto()
+    invalid_data_type = auto()
+    invalid_format = auto()
+    unsupported = auto()
+    runtime_error = auto()
+    internal_error = auto()
+    file_error = auto()
 
 
 class Error(Exception):
@@ -37,11 +32,11 @@ class Error(Exception):
             _CLASSES[status] = cls
 
 
-_CLASSES: dict[int, type[Error]] = {}
+_CLASSES: dict[Status, type[Error]] = {}
 
 
 def class_of(status: int) -> type[Error]:
-    return _CLASSES[status]
+    return _CLASSES[list(Status)[status]]
 
 
 class OutOfMemoryError(Error, MemoryError, status=Status.out_of_memory):

@@ -11,7 +11,7 @@ from kerf import _native
 from kerf._arrays import View, holder_of, is_elementwise, is_torch
 from kerf._callbacks import Dispatcher, InferOp, RunOp, dispatcher_for
 from kerf._engine import Engine, Profile, Stream, host_engine
-from kerf._enums import EngineKind, Layout, OpenMode, Policy, Property, member
+from kerf._enums import EngineKind, Layout, Policy, Property, to_number
 from kerf._errors import InvalidArgumentError
 from kerf._graph import Graph
 from kerf._logical import LogicalTensor, id_of, wrap_list
@@ -23,7 +23,7 @@ from kerf._ports import Ports
 from kerf._records import CacheInfo
 from kerf._saved import SavedModel, Source
 from kerf._sizes import UNBOUNDED
-from kerf._tensor import Arguments, Tensor, new_array, read_only, view_for
+from kerf._tensor import Arguments, Tensor, new_array, read_only, tensor_list, view_for
 
 # How many sets of shapes `Executable.__call__` remembers. It holds no plan.
 _REMEMBERED_CALLS = 256
@@ -33,7 +33,7 @@ class Executable:
     """A graph or a partition, compiled. Many threads may plan and run it at once.
 
     Args:
-        engine: One, or several in priority order. By default it is the CPU.
+        engines: One, or several in priority order. By default it is the CPU.
         generalised: Compile for all the shapes that the graph allows, with a plan for each.
         constants: Inputs with their data, which is copied. They leave `inputs`.
         borrow_constants: Keep the arrays instead. A change then needs `invalidate_constants`.
@@ -44,13 +44,15 @@ class Executable:
         pins: The engine, or the `Pin`, where an op must run, by its id.
         min_partition_flops: A GPU leaves less work than this to a later engine. 0 is no minimum.
         callback_engine: Whose memory and stream `run_op` gets without a pin; by default the first.
-        cache_bytes: The limit on plans and their packed constants.
+        policy, nesting_limit: As in `Graph.partition`.
+        force_large_partition: As in `Partition.compile`.
+        cache_bytes: The limit on plans and their packed constants. The last one to run stays.
     """
 
     def __init__(
         self,
         source: Graph | Partition,
-        engine: Engines = None,
+        engines: Engines = None,
         *,
         generalised: bool = False,
         constants: Arguments = (),
@@ -70,21 +72,21 @@ class Executable:
         cache_bytes: int | None = None,
         nesting_limit: int | None = None,
     ) -> None:
-        engines = engine_list(engine)
+        engines = engine_list(engines)
         bound = _bind_constants(constants, source, engines)
         dispatcher = dispatcher_for(run_op, infer_op, engines)
         has_shapes = any(given is not None for given in (inputs, outputs, symbols, locations))
         options = (
             placement(engines, pins, min_partition_flops, callback_engine),
             int(generalised),
-            member(Policy, policy),
+            to_number(Policy, policy),
             force_large_partition,
             borrow_constants,
             [tensor._handle for tensor in bound],
             [(name, id_of(tensor)) for name, tensor in (taps or {}).items()],
             dispatcher,
             raw_shapes(inputs or (), outputs or (), symbols, locations) if has_shapes else None,
-            cache_bytes or 0,
+            _raw_cache_bytes(cache_bytes),
             raw_nesting_limit(nesting_limit),
         )
         if isinstance(source, Graph):
@@ -104,12 +106,12 @@ class Executable:
         self._handle = handle
         self._kept = (dispatcher, borrowed)
         self._calls: dict[object, BoundCall] = {}
-        self.engines, self.engine = engines, engines[0]
+        self.engines = engines
         info = _native.executable_get_info(handle)
         self.generalised = bool(info["mode"])
         self.inputs = wrap_list(info["inputs"])
         self.outputs = wrap_list(info["outputs"])
-        self.taps: dict[str, LogicalTensor] = {name: self.tap(name) for name in info["taps"]}
+        self.taps: dict[str, LogicalTensor] = {name: self._tap(name) for name in info["taps"]}
         self.symbols: dict[str, tuple[int, int | None]] = {
             name: (lowest, None if highest == UNBOUNDED else highest)
             for name, (lowest, highest) in info["symbols"].items()
@@ -119,9 +121,8 @@ class Executable:
     @staticmethod
     def load(
         source: Source | SavedModel,
-        engine: Engines = None,
+        engines: Engines = None,
         *,
-        mode: OpenMode | str = OpenMode.default,
         run_op: RunOp | None = None,
         infer_op: InferOp | None = None,
         pins: Pins | None = None,
@@ -130,8 +131,8 @@ class Executable:
         callback_engine: Engine | None = None,
     ) -> Executable:
         """From a path, from bytes or from an open model. Pins replace the saved ones of their ops."""
-        model = source if isinstance(source, SavedModel) else SavedModel(source, mode)
-        engines = engine_list(engine)
+        model = source if isinstance(source, SavedModel) else SavedModel(source)
+        engines = engine_list(engines)
         dispatcher = dispatcher_for(run_op, infer_op, engines)
         places = placement(engines, pins, min_partition_flops, callback_engine)
         handle = _native.executable_load(model._handle, places, dispatcher, drop_saved_pins)
@@ -146,7 +147,7 @@ class Executable:
     def to_bytes(self, *, portable_only: bool = False) -> bytes:
         return _native.executable_save_to_blob(self._handle, portable_only)
 
-    def tap(self, name: str) -> LogicalTensor:
+    def _tap(self, name: str) -> LogicalTensor:
         return LogicalTensor._wrap(_native.executable_get_tap(self._handle, name))
 
     @functools.cached_property
@@ -174,6 +175,7 @@ class Executable:
         self,
         inputs: Iterable[LogicalTensor] = (),
         outputs: Iterable[LogicalTensor] = (),
+        *,
         symbols: Symbols | None = None,
         locations: Locations | None = None,
     ) -> Plan:
@@ -183,14 +185,15 @@ class Executable:
 
     def prewarm(
         self,
-        stream: Stream | None = None,
         inputs: Iterable[LogicalTensor] = (),
         outputs: Iterable[LogicalTensor] = (),
+        *,
         symbols: Symbols | None = None,
         locations: Locations | None = None,
+        stream: Stream | None = None,
     ) -> None:
         """Plans, packs the bound constants and takes scratch, as the first run would."""
-        stream = stream or self.engine.stream()
+        stream = stream or self.engines[0].stream()
         shapes = raw_shapes(inputs, outputs, symbols, locations)
         _native.executable_prewarm(self._handle, stream._handle, shapes)
 
@@ -198,13 +201,14 @@ class Executable:
         self,
         inputs: Iterable[LogicalTensor] | None = None,
         outputs: Iterable[LogicalTensor] | None = None,
+        *,
         symbols: Symbols | None = None,
         locations: Locations | None = None,
     ) -> BoundCall:
         """Plans for these shapes. The call's ports are these, in this order, and complete."""
         inputs = self.inputs if inputs is None else tuple(inputs)
         outputs = self.outputs if outputs is None else tuple(outputs)
-        plan = self.plan(inputs, outputs, symbols, locations)
+        plan = self.plan(inputs, outputs, symbols=symbols, locations=locations)
         return BoundCall(
             self, tuple(map(plan.port, inputs)), tuple(map(plan.port, outputs)), symbols, locations
         )
@@ -236,7 +240,7 @@ class Executable:
         self,
         *arrays: Any,
         symbols: Symbols | None = None,
-        taps: Sequence[str] = (),
+        taps: str | Sequence[str] = (),
         stream: Stream | None = None,
         context: Any = None,
     ) -> Any:
@@ -259,7 +263,7 @@ class Executable:
             view_for(port, array, holder_of(array, self.engines), stream)
             for port, array in zip(self.inputs, arrays, strict=True)
         ]
-        call = self._call_for(views, symbols, taps, home)
+        call = self._call_for(views, symbols, [taps] if isinstance(taps, str) else taps, home)
         ports = self._ports
         for port, view in zip(self.inputs, views, strict=True):
             if port.id in ports.constant_ids:
@@ -267,7 +271,7 @@ class Executable:
             if port.id in ports.written_ids and not view.writable:
                 raise read_only(port.id)
         made = [new_array(port, home, library) for port in call.outputs]
-        call([view.address for view in views], [at for _, at in made], stream, None, context)
+        call([view.address for view in views], [at for _, at in made], stream, context=context)
         results = tuple(array for array, _ in made)
         if waits or (home.kind == EngineKind.cpu and stream.engine.kind != EngineKind.cpu):
             stream.wait()
@@ -281,13 +285,13 @@ class Executable:
 
     def _home_of(self, arrays: tuple[Any, ...]) -> Engine:
         if len(self.engines) == 1:
-            return self.engine
+            return self.engines[0]
         holders = {
             holder_of(array, self.engines)
             for port, array in zip(self.inputs, arrays, strict=True)
             if port.property != Property.host_scalar
         }
-        return next((engine for engine in self.engines if engine in holders), self.engine)
+        return next((engine for engine in self.engines if engine in holders), self.engines[0])
 
     def _in_order(self, arrays: tuple[Any, ...]) -> tuple[Any, ...]:
         ids = [port.id for port in self.inputs]
@@ -321,14 +325,21 @@ class Executable:
                 inputs.append(view.complete(self._ports.by_id[port.id]))
             outputs = [
                 port.with_layout(Layout.strided) if port.layout == Layout.any else port
-                for port in (*self.outputs, *map(self.tap, taps))
+                for port in (*self.outputs, *map(self._tap, taps))
             ]
             locations |= {port.id: home for port in outputs}
-            call = self.bind(inputs, outputs, symbols, locations)
+            call = self.bind(inputs, outputs, symbols=symbols, locations=locations)
             if len(self._calls) >= _REMEMBERED_CALLS:
                 self._calls = {}
             self._calls[key] = call
         return call
+
+
+def _raw_cache_bytes(limit: int | None) -> int:
+    """In C, zero is the default."""
+    if limit is not None and limit < 0:
+        raise InvalidArgumentError(f"cache_bytes is negative: {limit}")
+    return 0 if limit is None else limit or 1
 
 
 def _with_open_strides(port: LogicalTensor) -> LogicalTensor:
@@ -349,7 +360,7 @@ def _bind_constants(
     constants: Arguments, source: Graph | Partition, engines: Sequence[Engine]
 ) -> list[Tensor]:
     if not isinstance(constants, Mapping):
-        return list(constants)
+        return tensor_list(constants)
     streams = set()
     tensors = []
     for key, data in constants.items():
@@ -358,7 +369,9 @@ def _bind_constants(
         elif isinstance(source, Graph):
             port = source.logical(key)
         else:
-            port = next((port for port in source.inputs if port.id == key), LogicalTensor(key))
+            port = next(
+                (port for port in source.inputs if port.id == key), LogicalTensor(id_of(key))
+            )
         engine = holder_of(data, engines)
         stream = engine.stream()
         streams.add(stream)

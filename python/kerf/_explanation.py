@@ -8,13 +8,23 @@ from dataclasses import dataclass
 from typing import Any
 
 from kerf import _native
-from kerf._enums import Decision, EngineKind, ExplanationFormat, Fate, KernelKind, Rule, Runner
+from kerf._enums import (
+    Decision,
+    EngineKind,
+    ExplanationFormat,
+    Fate,
+    KernelKind,
+    Rule,
+    Runner,
+    from_number,
+    to_number,
+)
 from kerf._logical import LogicalTensor, wrap_list
 from kerf._partition import CompiledPartition, Partition
 from kerf._records import StepInfo, step_from
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ExplainedPartition:
     """`parent` is the index of the partition of the If or While whose graph `graph_name` has it."""
 
@@ -35,7 +45,7 @@ class ExplainedPartition:
     constant_bytes: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ExplainedOp:
     """`partition` is an index, or None if the op was removed before the graph was cut."""
 
@@ -48,7 +58,7 @@ class ExplainedOp:
     outputs: tuple[LogicalTensor, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ExplainedCopy:
     """Between two engines, or within one into an input that cannot be written in place."""
 
@@ -62,7 +72,7 @@ class ExplainedCopy:
     text: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Reason:
     """`producer_id` is the op that it is cut from or not fused with, or else `op_id` again."""
 
@@ -75,7 +85,7 @@ class Reason:
     text: str
 
 
-_FIELD_TYPES: dict[str, Callable[[Any], object]] = {
+_ENUM_FIELDS = {
     "runner": Runner,
     "engine_kind": EngineKind,
     "from_kind": EngineKind,
@@ -84,6 +94,9 @@ _FIELD_TYPES: dict[str, Callable[[Any], object]] = {
     "fate": Fate,
     "decision": Decision,
     "rule": Rule,
+}
+_FIELD_TYPES: dict[str, Callable[[Any], object]] = {
+    **{name: functools.partial(from_number, kind) for name, kind in _ENUM_FIELDS.items()},
     "inputs": wrap_list,
     "outputs": wrap_list,
     "steps": lambda steps: [step_from(step) for step in steps],
@@ -142,7 +155,8 @@ class Explanation:
         return self._render(ExplanationFormat.text)
 
     def _render(self, form: ExplanationFormat, draw_constants: bool = False) -> str:
-        return _native.explanation_render(self._handle, form, draw_constants).decode()
+        number = to_number(ExplanationFormat, form)
+        return _native.explanation_render(self._handle, number, draw_constants).decode()
 
     def _read(
         self, get: Callable[[_native.Explanation, int], dict[str, Any]], count: str

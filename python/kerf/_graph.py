@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from kerf import _native
+from kerf._elements import DataTypeLike
 from kerf._engine import Engine
-from kerf._enums import DataType, MathMode, Policy, Property, member
+from kerf._enums import MathMode, Policy, Property, to_number
 from kerf._errors import InvalidArgumentError
 from kerf._logical import LogicalTensor, id_of
 from kerf._op import Attribute, Op, OpInfo, op_from
@@ -46,9 +47,9 @@ class Graph:
     def to_json(self) -> str:
         return _native.graph_to_json(self._handle).decode()
 
-    def set_math_mode(self, mode: MathMode | str, apply_to_int: bool = False) -> None:
+    def set_math_mode(self, mode: MathMode | str, *, apply_to_int: bool = False) -> None:
         """The narrowest type to which the f32 operands of a matmul or convolution may be rounded."""
-        _native.graph_set_math_mode(self._handle, member(MathMode, mode), apply_to_int)
+        _native.graph_set_math_mode(self._handle, to_number(MathMode, mode), apply_to_int)
 
     def disable_pass(self, name: str) -> None:
         _native.graph_set_pass_enabled(self._handle, name, False)
@@ -66,7 +67,7 @@ class Graph:
 
     def input(
         self,
-        dtype: DataType | str,
+        dtype: DataTypeLike,
         dims: Iterable[Dim] | None,
         strides: Iterable[int | None] | None = None,
     ) -> LogicalTensor:
@@ -75,14 +76,14 @@ class Graph:
 
     def constant(
         self,
-        dtype: DataType | str,
+        dtype: DataTypeLike,
         dims: Iterable[Dim] | None,
         strides: Iterable[int | None] | None = None,
     ) -> LogicalTensor:
         """An input whose data stays the same, and so is folded and packed once."""
         return LogicalTensor(self.new_id(), dtype, dims, strides, property=Property.constant)
 
-    def host_scalar(self, dtype: DataType | str) -> LogicalTensor:
+    def host_scalar(self, dtype: DataTypeLike) -> LogicalTensor:
         return LogicalTensor(self.new_id(), dtype, (), property=Property.host_scalar)
 
     def add_op(self, op: Op) -> None:
@@ -94,11 +95,12 @@ class Graph:
         kind: str,
         inputs: Iterable[LogicalTensor],
         attrs: Mapping[str, Attribute] | None = None,
-        dtype: DataType | str | None = None,
-        name: str | None = None,
+        *,
+        dtype: DataTypeLike = None,
+        name: str = "",
     ) -> LogicalTensor:
         """Adds an op of one output and returns that, with inferred dims and, by default, type."""
-        return self.add_multi(kind, inputs, 1, attrs, [dtype], name)[0]
+        return self.add_multi(kind, inputs, 1, attrs, dtypes=[dtype], name=name)[0]
 
     def add_multi(
         self,
@@ -106,15 +108,19 @@ class Graph:
         inputs: Iterable[LogicalTensor],
         output_count: int,
         attrs: Mapping[str, Attribute] | None = None,
-        dtypes: Sequence[DataType | str | None] | None = None,
-        name: str | None = None,
+        *,
+        dtypes: Sequence[DataTypeLike] | None = None,
+        name: str = "",
     ) -> list[LogicalTensor]:
+        """The same for an op of any number of outputs."""
         inputs = list(inputs)
         types = [None] * output_count if dtypes is None else dtypes
         if len(types) != output_count:
             raise InvalidArgumentError(f"{kind} has {output_count} outputs but {len(types)} dtypes")
         outputs = [LogicalTensor(self._new_id_apart_from(inputs), dtype) for dtype in types]
-        return self._add_with_outputs(Op(self.new_id(), kind, inputs, (), attrs, name), outputs)
+        return self._add_with_outputs(
+            Op(self.new_id(), kind, inputs, (), attrs, name=name), outputs
+        )
 
     def assign(self, target: LogicalTensor, value: LogicalTensor) -> None:
         """Each run leaves `value` in the input `target`, whose readers all get the old content."""
@@ -181,9 +187,15 @@ class Graph:
     def partition(
         self, engine: Engine, policy: Policy | str = Policy.max, *, nesting_limit: int | None = None
     ) -> list[Partition]:
-        """Every op lands in exactly one partition, and the list is in an order that can be run."""
+        """Every op lands in exactly one partition, and the list is in an order that can be run.
+
+        `nesting_limit` is how many levels of nested graphs are cut too: by default 5.
+        """
         handles = _native.graph_partition(
-            self._handle, engine._handle, member(Policy, policy), raw_nesting_limit(nesting_limit)
+            self._handle,
+            engine._handle,
+            to_number(Policy, policy),
+            raw_nesting_limit(nesting_limit),
         )
         return [Partition(handle) for handle in handles]
 

@@ -8,14 +8,14 @@ from typing import Any, TypeAlias
 
 from kerf._callbacks import lent
 from kerf._engine import Engine, host_engine
-from kerf._enums import DataType, EngineKind, MathMode, Property, member
+from kerf._enums import DataType, EngineKind, MathMode, Property, from_number, to_number
 from kerf._errors import InvalidArgumentError
 from kerf._logical import LogicalTensor, wrap_list
 from kerf._op import OpInfo, op_from
 from kerf._tensor import Tensor
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Subgraph:
     """Some ops with their ports, which are complete in a compile and may be open before it.
 
@@ -36,7 +36,7 @@ class Subgraph:
     saved: bytes | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class KernelCall:
     """Its tensors, and arrays made of them, end when the function returns.
 
@@ -81,17 +81,18 @@ Compile: TypeAlias = Callable[[Subgraph], Kernel]
 
 def subgraph_from(record: dict[str, Any]) -> Subgraph:
     typed = {
-        "engine_kind": EngineKind(record["engine_kind"]),
+        "engine_kind": from_number(EngineKind, record["engine_kind"]),
         "ops": [op_from(op) for op in record["ops"]],
         "inputs": wrap_list(record["inputs"]),
         "outputs": wrap_list(record["outputs"]),
-        "math_mode": MathMode(record["math_mode"]),
+        "math_mode": from_number(MathMode, record["math_mode"]),
     }
     return Subgraph(**record | typed)
 
 
-def engine_bits(kinds: Iterable[EngineKind | str]) -> int:
-    return sum({1 << member(EngineKind, kind) for kind in kinds})
+def engine_bits(kinds: str | Iterable[EngineKind | str]) -> int:
+    kinds = [kinds] if isinstance(kinds, str) else kinds
+    return sum({1 << to_number(EngineKind, kind) for kind in kinds})
 
 
 class KernelState:
@@ -130,18 +131,21 @@ class KernelState:
         stream: int,
     ) -> None:
         def tensors(ports: Iterable[LogicalTensor], data: list[int]) -> list[Tensor]:
-            return [Tensor(port, self._engine, at) for port, at in zip(ports, data, strict=False)]
+            return [
+                Tensor.from_address(port, self._engine, at)
+                for port, at in zip(ports, data, strict=False)
+            ]
 
         call = KernelCall(
-            self._subgraph,
-            tensors(self._inputs, inputs),
-            tensors(self._subgraph.outputs, outputs),
-            Tensor(self._workspace, self._engine, workspace),
-            Tensor(self._packed, self._engine, packed),
-            stream,
+            subgraph=self._subgraph,
+            inputs=tensors(self._inputs, inputs),
+            outputs=tensors(self._subgraph.outputs, outputs),
+            workspace=Tensor.from_address(self._workspace, self._engine, workspace),
+            packed=Tensor.from_address(self._packed, self._engine, packed),
+            native_stream=stream,
         )
         for tensor in [*call.inputs, call.packed] if outputs else call.inputs:
-            tensor.writable = False
+            tensor._writable = False
         everything = [*call.inputs, *call.outputs, call.workspace, call.packed]
         with lent(everything, f"the kernel of op {self._subgraph.ops[0].id}"):
             function(call)

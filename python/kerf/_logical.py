@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import builtins
+import numbers
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from kerf import _native
-from kerf._enums import DataType, Layout, Property, member
+from kerf._elements import DataTypeLike, data_type_name
+from kerf._enums import DataType, Layout, Property, from_number, to_number
 from kerf._errors import InvalidArgumentError, InvalidShapeError
 from kerf._sizes import Dim, from_raw, to_raw
 
@@ -18,7 +20,7 @@ class LogicalTensor:
     """An immutable value. Equal ids are the same tensor, and that is how ops are connected.
 
     `dims` is None while the rank is unknown, and `()` for a scalar. `strides` are in elements, and
-    None means dense row-major.
+    None means dense row-major. `dtype` may also be a type of NumPy's or PyTorch's.
     """
 
     __slots__ = ("_fields", "_raw")
@@ -28,7 +30,7 @@ class LogicalTensor:
     def __init__(
         self,
         id: int,
-        dtype: DataType | str | None = None,
+        dtype: DataTypeLike = None,
         dims: Iterable[Dim] | None = None,
         strides: Iterable[int | None] | None = None,
         *,
@@ -41,9 +43,9 @@ class LogicalTensor:
         self._adopt(
             _native.logical_tensor_init(
                 id,
-                DataType.unknown if dtype is None else member(DataType, dtype),
-                member(Layout, layout),
-                member(Property, property),
+                to_number(DataType, DataType.unknown if dtype is None else data_type_name(dtype)),
+                to_number(Layout, layout),
+                to_number(Property, property),
                 None if dims is None else [to_raw(dim) for dim in dims],
                 None if strides is None else [to_raw(stride) for stride in strides],
                 layout_id,
@@ -55,13 +57,13 @@ class LogicalTensor:
         self._raw = raw
         self._fields = (
             id,
-            DataType(dtype),
+            from_number(DataType, dtype),
             tuple(map(from_raw, dims)) if rank >= 0 else None,
             tuple(map(from_raw, strides))
             if rank >= 0 and strides.count(-1) < max(rank, 1)
             else None,
-            Layout(layout),
-            Property(kind),
+            from_number(Layout, layout),
+            from_number(Property, kind),
             layout_id,
         )
 
@@ -114,16 +116,16 @@ class LogicalTensor:
     def shape(self) -> tuple[int, ...]:
         """The dims, which must all be numbers."""
         dims = self.dims
-        numbers = tuple(dim for dim in dims or () if isinstance(dim, int))
-        if numbers != dims:
+        known = tuple(dim for dim in dims or () if isinstance(dim, int))
+        if known != dims:
             raise InvalidShapeError(f"not all the dims of {self} are known")
-        return numbers
+        return known
 
     @builtins.property
     def element_strides(self) -> tuple[int, ...]:
         """The strides as numbers, also where they are left to mean dense row-major."""
-        numbers = tuple(stride for stride in self.strides or () if stride is not None)
-        return numbers if numbers == self.strides else dense_strides(self.shape)
+        known = tuple(stride for stride in self.strides or () if stride is not None)
+        return known if known == self.strides else dense_strides(self.shape)
 
     @builtins.property
     def nbytes(self) -> int:
@@ -136,7 +138,7 @@ class LogicalTensor:
     def with_id(self, id: int) -> LogicalTensor:
         return self._with(id=id)
 
-    def with_dtype(self, dtype: DataType | str | None) -> LogicalTensor:
+    def with_dtype(self, dtype: DataTypeLike) -> LogicalTensor:
         return self._with(dtype=dtype)
 
     def with_property(self, property: Property | str) -> LogicalTensor:
@@ -170,10 +172,11 @@ class LogicalTensor:
             parts.append(f"[{', '.join(map(str, self.dims))}]")
         if self.strides:
             parts.append(f"strides={list(self.strides)}")
-        parts += [str(value) for value in (self.layout, self.property) if value != 0]
+        parts += [it for it in (self.layout, self.property) if it not in _DEFAULTS]
         return f"LogicalTensor({', '.join(parts)})"
 
 
+_DEFAULTS = (Layout.strided, Property.variable)
 _NAMES = ("id", "dtype", "dims", "strides", "layout", "property", "layout_id")
 
 
@@ -188,12 +191,22 @@ def dense_strides(dims: Sequence[int]) -> tuple[int, ...]:
     return tuple(strides)
 
 
-def id_of(tensor: LogicalTensor | int) -> int:
-    return tensor.id if isinstance(tensor, LogicalTensor) else tensor
+def id_of(tensor: object) -> int:
+    if isinstance(tensor, LogicalTensor):
+        return tensor.id
+    if not isinstance(tensor, numbers.Integral):
+        raise InvalidArgumentError(f"a LogicalTensor or its id is needed, not {tensor!r}")
+    return int(tensor)
+
+
+def raw_of(tensor: object) -> _native.LogicalTensor:
+    if not isinstance(tensor, LogicalTensor):
+        raise InvalidArgumentError(f"a LogicalTensor is needed, not {type(tensor).__name__}")
+    return tensor._raw
 
 
 def raw_list(tensors: Iterable[LogicalTensor]) -> list[_native.LogicalTensor]:
-    return [tensor._raw for tensor in tensors]
+    return list(map(raw_of, tensors))
 
 
 def wrap_list(raws: Iterable[_native.LogicalTensor]) -> tuple[LogicalTensor, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from kerf import _native
 from kerf._errors import InvalidArgumentError, InvalidOpError, InvalidShapeError
-from kerf._logical import LogicalTensor, raw_list, wrap_list
+from kerf._logical import LogicalTensor, raw_list, raw_of, wrap_list
 from kerf._sizes import Dim, Size, size_or_number, to_raw
 
 if TYPE_CHECKING:
@@ -30,11 +30,12 @@ class Op:
         inputs: Iterable[LogicalTensor] = (),
         outputs: Iterable[LogicalTensor] = (),
         attrs: Mapping[str, Attribute] | None = None,
-        name: str | None = None,
+        *,
+        name: str = "",
     ) -> None:
         if not 0 <= id < 2**64:
             raise InvalidArgumentError(f"the op id {id} is outside 0..2**64-1")
-        self.id, self.kind, self.name = id, kind, name or ""
+        self.id, self.kind, self.name = id, kind, name
         self._handle = _native.op_create(id, kind, self.name)
         for tensor in inputs:
             self.add_input(tensor)
@@ -44,10 +45,10 @@ class Op:
             self.set_attr(key, value)
 
     def add_input(self, tensor: LogicalTensor) -> None:
-        _native.op_add_input(self._handle, self._port(tensor))
+        _native.op_add_input(self._handle, raw_of(tensor))
 
     def add_output(self, tensor: LogicalTensor) -> None:
-        _native.op_add_output(self._handle, self._port(tensor))
+        _native.op_add_output(self._handle, raw_of(tensor))
 
     def set_attr(self, name: str, value: Attribute) -> None:
         if isinstance(value, np.ndarray | np.generic):
@@ -84,18 +85,11 @@ class Op:
         else:
             _native.op_set_attr_floats(self._handle, name, items)
 
-    def _port(self, tensor: object) -> _native.LogicalTensor:
-        if not isinstance(tensor, LogicalTensor):
-            raise InvalidArgumentError(
-                f"{self}: a port is a LogicalTensor, not {type(tensor).__name__}"
-            )
-        return tensor._raw
-
     def __repr__(self) -> str:
         return f"op {self.id} ({self.kind})"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class OpInfo:
     """An op of a graph, with its attributes' defaults and all that is known of its tensors."""
 

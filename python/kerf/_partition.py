@@ -7,7 +7,7 @@ from typing import Any
 
 from kerf import _native
 from kerf._engine import Engine, Profile, Stream
-from kerf._enums import EngineKind, KernelKind
+from kerf._enums import EngineKind, KernelKind, from_number
 from kerf._logical import LogicalTensor, id_of, raw_list, wrap_list
 from kerf._op import Op, OpInfo, op_from
 from kerf._ports import Ports
@@ -28,7 +28,7 @@ class Partition:
         info = _native.partition_get_info(handle)
         self.supported: bool = info["supported"]
         self.reason: str = info["reason"]
-        self.engine_kind = EngineKind(info["engine_kind"])
+        self.engine_kind = from_number(EngineKind, info["engine_kind"])
         self.backend: str = info["backend"]
         self.pattern: str = info["pattern"]
         self.op_ids: list[int] = info["op_ids"]
@@ -57,7 +57,10 @@ class Partition:
         *,
         force_large_partition: bool = False,
     ) -> CompiledPartition:
-        """For these shapes, matched by id. By default they are as the graph describes them."""
+        """For these shapes, matched by id. By default they are as the graph describes them.
+
+        `force_large_partition` fuses nothing across ops, which gives a slow second opinion.
+        """
         handle = _native.partition_compile(
             self._handle,
             engine._handle,
@@ -80,7 +83,7 @@ class CompiledPartition:
     def __init__(self, handle: _native.CompiledPartition, written_ids: list[int]) -> None:
         self._handle = handle
         info = _native.compiled_partition_get_info(handle)
-        self.kernel_kind = KernelKind(info["kernel_kind"])
+        self.kernel_kind = from_number(KernelKind, info["kernel_kind"])
         self.step_count: int = info["step_count"]
         self.main_step_count: int = info["main_step_count"]
         self.scratch_bytes: int = info["scratch_bytes"]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import TypeAlias
 
 from kerf import _native
 from kerf._engine import Engine, host_engine
@@ -13,7 +14,8 @@ from kerf._logical import LogicalTensor
 _NO_MINIMUM = -1
 
 
-class Pin(NamedTuple):
+@dataclass(frozen=True)
+class Pin:
     """Where an op must run: on an engine, and by this one of its back ends or by any."""
 
     engine: Engine
@@ -45,10 +47,16 @@ def placement(
 ) -> _native.Placement:
     if min_partition_flops is not None and min_partition_flops < 0:
         raise InvalidArgumentError(f"min_partition_flops is negative: {min_partition_flops}")
+    for id, pin in (pins or {}).items():
+        if isinstance(id, LogicalTensor) or not isinstance(pin, Engine | Pin):
+            raise InvalidArgumentError(
+                "pins map an op's id, as from Graph.producer, to an Engine or a Pin, "
+                f"and not {id!r} to {pin!r}"
+            )
     named = {id: Pin(pin) if isinstance(pin, Engine) else pin for id, pin in (pins or {}).items()}
     return _native.Placement(
         [engine._handle for engine in engines],
-        [(id, engine._handle, backend) for id, (engine, backend) in named.items()],
+        [(id, pin.engine._handle, pin.backend) for id, pin in named.items()],
         0 if min_partition_flops is None else min_partition_flops or _NO_MINIMUM,
         (callback_engine or engines[0])._handle,
     )

@@ -82,7 +82,7 @@ class BoundCall:
         locations: Locations | None,
     ) -> None:
         self.inputs, self.outputs = inputs, outputs
-        self._engine = executable.engine
+        self._engine = executable.engines[0]
         self._kept = executable._kept
         self._run = _native.BoundCall(
             executable._handle,
@@ -95,10 +95,11 @@ class BoundCall:
         inputs: Sequence[int],
         outputs: Sequence[int],
         stream: Stream | None = None,
+        *,
         symbols: Symbols | None = None,
         context: Any = None,
     ) -> None:
-        """Queues one run, by default on `engine.stream()`. `symbols` replace the bound ones."""
+        """Queues one run, by default on `engines[0].stream()`. `symbols` replace the bound ones."""
         if stream is None:
             stream = self._engine.stream()
         values = None if symbols is None else list(symbols.items())

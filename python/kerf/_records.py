@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from kerf._enums import Conflict, DataType, Stage
+from kerf._enums import Conflict, DataType, Stage, from_number
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class DeviceInfo:
     name: str
     architecture: str
@@ -17,7 +17,7 @@ class DeviceInfo:
     reads_host_memory: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PassInfo:
     name: str
     description: str
@@ -25,7 +25,7 @@ class PassInfo:
     is_pattern: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CacheInfo:
     capacity_bytes: int
     used_bytes: int
@@ -34,7 +34,7 @@ class CacheInfo:
     misses: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class StepInfo:
     """One step of an execution. Names and counts are for people, and may change."""
 
@@ -48,7 +48,7 @@ class StepInfo:
     dims: list[int]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class StateInfo:
     """What is done about an input that an Assign writes into."""
 
@@ -61,7 +61,7 @@ class StateInfo:
     description: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ProfileRecord:
     execution: int
     step: int
@@ -70,8 +70,11 @@ class ProfileRecord:
 
 
 def step_from(record: dict[str, Any]) -> StepInfo:
-    return StepInfo(**record | {"flop_type": DataType(record["flop_type"])})
+    return StepInfo(**record | {"flop_type": from_number(DataType, record["flop_type"])})
 
 
 def states_from(records: list[dict[str, Any]]) -> list[StateInfo]:
-    return [StateInfo(**record | {"conflict": Conflict(record["conflict"])}) for record in records]
+    return [
+        StateInfo(**record | {"conflict": from_number(Conflict, record["conflict"])})
+        for record in records
+    ]

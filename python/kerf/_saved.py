@@ -12,7 +12,7 @@ from kerf import _native
 from kerf._arrays import View
 from kerf._callbacks import tensors_at
 from kerf._engine import Engine, host_engine
-from kerf._enums import EngineKind, OpenMode, member
+from kerf._enums import EngineKind, OpenMode, from_number, to_number
 from kerf._graph import Graph
 from kerf._paths import Path, encode_path
 from kerf._tensor import Tensor
@@ -21,20 +21,23 @@ Source: TypeAlias = Path | bytes | bytearray | memoryview
 
 
 class SavedModel:
-    """A file at a path, or its bytes. Opening checks every byte; `Executable.load` takes it."""
+    """A file at a path, or its bytes. Opening checks every byte; `Executable.load` takes it.
 
-    def __init__(self, source: Source, mode: OpenMode | str = OpenMode.default) -> None:
-        how = member(OpenMode, mode)
+    By default a file is mapped and bytes are copied.
+    """
+
+    def __init__(self, source: Source, *, mode: OpenMode | str = OpenMode.automatic) -> None:
+        how = to_number(OpenMode, mode)
         if isinstance(source, str | os.PathLike):
             self._handle = _native.saved_model_open(encode_path(source), how)
         else:
             view = View(np.frombuffer(source, np.uint8))
             self._handle = _native.saved_model_open_buffer(
-                view.address, view.nbytes, how, view if how == OpenMode.in_place else False
+                view.address, view.nbytes, how, view if mode == OpenMode.in_place else False
             )
         self._info = _native.saved_model_get_info(self._handle)
         self.format_version: int = self._info["format_version"]
-        self.engine_kind = EngineKind(self._info["engine_kind"])
+        self.engine_kind = from_number(EngineKind, self._info["engine_kind"])
         self.saved_by: str = self._info["saved_by"]
 
     @functools.cached_property

@@ -10,20 +10,18 @@ import numpy as np
 
 from kerf import _native
 from kerf._arrays import (
-    BEYOND_NUMPY,
     DEVICE_TYPES,
-    ELEMENT_TYPES,
     LEGACY_DEFAULT_STREAM,
     View,
     holder_of,
     is_elementwise,
-    numpy_type,
     view_on,
 )
+from kerf._elements import BEYOND_NUMPY, ELEMENT_TYPES, numpy_type
 from kerf._engine import Engine, Event, Stream, host_engine
 from kerf._enums import DataType, EngineKind, Property
 from kerf._errors import InvalidArgumentError, InvalidDataTypeError
-from kerf._logical import LogicalTensor
+from kerf._logical import LogicalTensor, id_of, raw_of
 
 _NO_SYNCHRONISATION = -1  # as DLPack's stream
 
@@ -31,29 +29,35 @@ _NO_SYNCHRONISATION = -1  # as DLPack's stream
 class Tensor:
     """Wraps memory without copying it, and shows it to other libraries through DLPack.
 
-    `data` is an array, which the tensor keeps alive and which fills in what `logical` leaves open;
-    or an address, whose memory the caller keeps; or None until `set_data`.
+    `data` is an array, which the tensor keeps alive and which fills in what `logical` leaves open,
+    or None until `set_data` or `set_address`.
     """
 
     def __init__(self, logical: LogicalTensor, engine: Engine, data: Any = None) -> None:
         self.engine = engine
         self._memory: object = None
         self._ready: Event | None = None  # the end of the queued work that last wrote it
-        self.writable = True
-        if _is_address(data):
-            address = data or 0
-        else:
+        self._writable = True
+        address = 0
+        if data is not None:
             view = data if isinstance(data, View) else View(data)
             view.check_device(logical, engine)
             logical = view.complete(logical)
-            address, self._memory, self.writable = view.address, view, view.writable
-        self._handle = _native.tensor_create(logical._raw, engine._handle, address)
+            address, self._memory, self._writable = view.address, view, view.writable
+        self._handle = _native.tensor_create(raw_of(logical), engine._handle, address)
+
+    @staticmethod
+    def from_address(logical: LogicalTensor, engine: Engine, address: int) -> Tensor:
+        """Nothing checks what lies there, or keeps it alive."""
+        tensor = Tensor(logical, engine)
+        tensor.set_address(address)
+        return tensor
 
     @staticmethod
     def allocate(logical: LogicalTensor, engine: Engine) -> Tensor:
         """With uninitialised memory from the engine's allocator."""
-        owner = _native.tensor_allocate(logical._raw, engine._handle)
-        tensor = Tensor(logical, engine, _native.tensor_get_data(owner))
+        owner = _native.tensor_allocate(raw_of(logical), engine._handle)
+        tensor = Tensor.from_address(logical, engine, _native.tensor_get_data(owner))
         tensor._memory = owner
         return tensor
 
@@ -65,12 +69,17 @@ class Tensor:
     def address(self) -> int:
         return _native.tensor_get_data(self._handle)
 
+    @property
+    def writable(self) -> bool:
+        return self._writable
+
+    def set_address(self, address: int) -> None:
+        """Points it at memory that the caller keeps, or with 0 at none."""
+        _native.tensor_set_data(self._handle, address)
+        self._writable = True
+
     def set_data(self, data: Any) -> None:
-        """Points it at an address, or at another array of the same type, dims and strides."""
-        if _is_address(data):
-            _native.tensor_set_data(self._handle, data or 0)
-            self.writable = True
-            return
+        """Points it at another array of the same type, dims and strides."""
         logical = self.logical
         view = View(data)
         view.check_device(logical, self.engine)
@@ -78,7 +87,7 @@ class Tensor:
             logical.with_strides(logical.element_strides) if is_elementwise(logical) else logical
         )
         _native.tensor_set_data(self._handle, view.address)
-        self._memory, self.writable = view, view.writable
+        self._memory, self._writable = view, view.writable
 
     def numpy(self) -> np.ndarray[Any, Any]:
         """The same memory, which is the host's. bf16 and 8-bit floats need ml_dtypes."""
@@ -148,7 +157,7 @@ class Tensor:
         twin, stream = Tensor.allocate(logical, engine), Stream(engine)
         if self._ready:
             self._ready.wait()
-        stream.copy(twin, Tensor(logical, engine, self.address))
+        stream.copy(twin, Tensor.from_address(logical, engine, self.address))
         stream.wait()
         return twin
 
@@ -174,10 +183,6 @@ class _Exported:
         self._memory = memory
 
 
-def _is_address(data: object) -> bool:
-    return data is None or isinstance(data, int)
-
-
 def read_only(tensor_id: int) -> InvalidArgumentError:
     return InvalidArgumentError(f"tensor {tensor_id} is written, but its array is read-only")
 
@@ -191,7 +196,7 @@ def tensors_in(arguments: Mapping[Any, Any]) -> Iterable[Tensor]:
 
 
 def view_for(port: LogicalTensor, data: Any, holder: Engine, stream: Stream) -> View:
-    """Here a Python number is a value, and never an address."""
+    """Here a Python number stands for an array of one element."""
     if isinstance(data, bool | int | float) and port.dtype in ELEMENT_TYPES:
         element = numpy_type(port.dtype)
         if isinstance(data, float) and element.kind in "biu":
@@ -202,6 +207,17 @@ def view_for(port: LogicalTensor, data: Any, holder: Engine, stream: Stream) -> 
     return view_on(data, holder, stream)
 
 
+def tensor_list(arguments: Iterable[Tensor]) -> list[Tensor]:
+    tensors = list(arguments)
+    for tensor in tensors:
+        if not isinstance(tensor, Tensor):
+            raise InvalidArgumentError(
+                f"a list of arguments holds kerf.Tensor, not {type(tensor).__name__}; "
+                "give arrays as {logical_tensor: array}"
+            )
+    return tensors
+
+
 def as_tensors(
     arguments: Arguments,
     ports: Mapping[int, LogicalTensor],
@@ -209,17 +225,10 @@ def as_tensors(
     engines: Sequence[Engine],
 ) -> list[Tensor]:
     if not isinstance(arguments, Mapping):
-        tensors = list(arguments)
-        for tensor in tensors:
-            if not isinstance(tensor, Tensor):
-                raise InvalidArgumentError(
-                    f"a list of arguments holds kerf.Tensor, not {type(tensor).__name__}; "
-                    "give arrays as {logical_tensor: array}"
-                )
-        return tensors
+        return tensor_list(arguments)
     tensors = []
     for key, data in arguments.items():
-        given = key if isinstance(key, LogicalTensor) else LogicalTensor(key)
+        given = key if isinstance(key, LogicalTensor) else LogicalTensor(id_of(key))
         port = ports.get(given.id, given)
         holder = holder_of(data, engines)
         tensors.append(Tensor(port, holder, view_for(port, data, holder, stream)))

@@ -78,8 +78,8 @@ void bind_engine(nb::module_& module) {
 }
 
 void bind_streams(nb::module_& module) {
-  module.def("stream_create_with_options", [](engine_handle& engine, int kind, address native,
-                                              bool disable_replay) {
+  module.def("stream_create", [](engine_handle& engine, int kind, address native,
+                                 bool disable_replay) {
     const kerf_stream_options options{sizeof(options), kerf_native_stream_kind(kind),
                                       disable_replay, to_pointer(native)};
     return create(kerf_stream_create, kerf_stream_destroy, engine.owner, shared(engine), &options);

@@ -62,8 +62,6 @@ void bind_values(nb::module_& module) {
   });
 
   module.def("version", kerf_version);
-  module.def("status_name", [](int status) { return kerf_status_name(kerf_status(status)); });
-  module.def("stage_name", [](int stage) { return kerf_stage_name(kerf_stage(stage)); });
 }
 
 void bind_caches(nb::module_& module) {

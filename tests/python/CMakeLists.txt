@@ -23,7 +23,7 @@ endfunction()
 
 kerf_add_pytest(python tests/python --ignore tests/python/wheel_test.py)
 
-file(GLOB_RECURSE files CONFIGURE_DEPENDS ../torch/*_test.py ../torch/test_*.py)
+file(GLOB_RECURSE files CONFIGURE_DEPENDS ../torch/*_test.py)
 foreach(file IN LISTS files)
   cmake_path(GET file STEM name)
   kerf_add_pytest(torch_${name} ${file})

@@ -1,6 +1,7 @@
 """Graphs, partitions, executables and saved models."""
 
 import ctypes
+import enum
 import json
 import pickle
 import re
@@ -27,11 +28,13 @@ def test_every_function_of_the_c_api_is_bound():
         "kerf_op_find_attr",
         "kerf_op_set_attr",
         "kerf_rule_name",
+        "kerf_stage_name",
+        "kerf_status_name",
     }
     assert declared - set(re.findall(r"\w+", sources)) == done_another_way
 
 
-ENUMS = [kind for kind in vars(_enums).values() if isinstance(kind, type) and len(kind.__mro__) > 6]
+ENUMS = [kind for kind in vars(_enums).values() if isinstance(kind, enum.EnumType)]
 
 
 @pytest.mark.parametrize("kind", [kerf.Status, *filter(len, ENUMS)])
@@ -39,8 +42,17 @@ def test_an_enum_is_that_of_the_header(kind):
     name = re.sub(r"(?<=.)(?=[A-Z])", "_", kind.__name__).lower()
     body = re.search(rf"typedef enum kerf_(?:op_)?{name} {{(.*?)}}", HEADERS, re.DOTALL)[1]
     declared = {int(value): word for word, value in re.findall(r"(KERF_\w+) = (\d+),", body)}
-    assert sorted(declared) == list(kind)
-    assert all(declared[item].endswith("_" + item.name.upper().rstrip("_")) for item in kind)
+    assert sorted(declared) == list(range(len(kind)))
+    assert all(declared[number].endswith("_" + item.upper()) for number, item in enumerate(kind))
+
+
+def test_a_member_equals_its_name():
+    tensor = kerf.LogicalTensor(0, kerf.DataType.bf16)
+    assert tensor.dtype == "bf16" and tensor.dtype in {"bf16"} and tensor.layout != tensor.property
+
+
+def test_all_that_looks_public_is():
+    assert {name for name in dir(kerf) if name[0] != "_"} - {"torch"} == set(kerf.__all__)
 
 
 def test_the_stub_is_current(tmp_path):
@@ -82,6 +94,14 @@ def test_a_logical_tensor_is_a_value():
         (kerf.InvalidArgumentError, "choices are", lambda g, x: g.input("float", [1])),
         (kerf.InvalidArgumentError, "ndarray", lambda g, x: g.add("ReLU", [np.ones(1)])),
         (kerf.InvalidArgumentError, "Engine", lambda g, x: kerf.Executable(g, "cpu")),
+        (kerf.InvalidArgumentError, "float64", lambda g, x: g.input(np.float64, [1])),
+        (kerf.InvalidArgumentError, "its id", lambda g, x: g.mark_output("x")),
+        (kerf.InvalidArgumentError, "op's id", lambda g, x: kerf.Executable(g, pins={x: "cpu"})),
+        (kerf.InvalidArgumentError, "ndarray", lambda g, x: kerf.Executable(g, inputs=[np.eye(1)])),
+        (kerf.InvalidArgumentError, "list", lambda g, x: kerf.Executable(g, constants=[np.eye(1)])),
+        (kerf.InvalidArgumentError, "negative", lambda g, x: kerf.Executable(g, cache_bytes=-1)),
+        (kerf.InvalidArgumentError, "this int", lambda g, x: kerf.Tensor(x, kerf.Engine(), 4)),
+        (kerf.InvalidArgumentError, "itself", lambda g, x: kerf.invalidate_constants(np.eye(1), 4)),
         (kerf.InvalidFormatError, "", lambda g, x: kerf.Graph.from_json("{")),
         (kerf.InvalidFormatError, "", lambda g, x: kerf.SavedModel(b"no model" * 20)),
         (kerf.FileError, "absent.kerf", lambda g, x: kerf.SavedModel("absent.kerf")),
@@ -139,11 +159,18 @@ def test_one_executable_runs_many_shapes(layer, normal):
         x = normal(rows, 3)
         layer.check(model(x), x)
     assert model.cache_info.entry_count == 3
-    y, product = model({layer.x: x}, taps=["product"])
+    y, product = model({layer.x: x}, taps="product")
     np.testing.assert_array_equal(np.maximum(product, 0), y)
     assert product.min() < 0
     with pytest.raises(kerf.InvalidShapeError, match="rows is 65"):
         model(normal(65, 3))
+
+
+def test_a_cache_of_no_bytes_keeps_only_the_last_plan(layer, normal):
+    model = layer.compile(cache_bytes=0)
+    for rows in (1, 2, 3):
+        model(normal(rows, 3))
+    assert model.cache_info.entry_count == 1
 
 
 def test_a_bound_call_takes_addresses(layer, normal):
@@ -199,6 +226,8 @@ def test_a_model_is_saved_and_loaded(layer, normal, tmp_path):
     model.save(tmp_path / "größe.kerf")
     for source in (tmp_path / "größe.kerf", model.to_bytes(portable_only=True)):
         layer.check(kerf.Executable.load(source)(x), x)
+    opened = kerf.SavedModel(tmp_path / "größe.kerf", mode="copy")
+    layer.check(kerf.Executable.load(opened, engines=[kerf.Engine()])(x), x)
     weights = kerf.SavedModel(model.to_bytes()).constants[0].numpy()
     np.testing.assert_array_equal(weights, layer.weights)
     assert not weights.flags.writeable
@@ -221,7 +250,7 @@ def test_an_explanation_tells_what_runs_where_and_why(cpu, layer):
     plan = layer.compile(run_op=print).plan([layer.x.with_dims([5, 3])])
     whole, parts = plan.explain(), kerf.Explanation.from_partitions(g.partition(cpu))
     for report in (whole, parts):
-        assert [part.runner.name for part in report.partitions] == ["backend", "caller"]
+        assert [part.runner for part in report.partitions] == ["backend", "caller"]
         assert [(op.name, op.partition) for op in report.ops] == [("dense", 0), ("", 0), ("é", 1)]
         assert (101, kerf.Rule.wildcard) in [(why.op_id, why.rule) for why in report.reasons]
         assert "é" in str(report) and report.to_dot().startswith("digraph")

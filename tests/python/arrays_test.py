@@ -37,8 +37,18 @@ def test_each_type_crosses_between_the_libraries_without_a_copy(dtype, name):
     array = tensor.numpy()
     assert array.dtype == np.dtype(getattr(ml_dtypes, name, name))
     assert array.astype("f").tolist() == source.float().tolist()
+    for theirs in (source.dtype, array.dtype, array.dtype.type):
+        assert kerf.LogicalTensor(0, theirs).dtype == dtype
     back = torch.from_dlpack(wrap(array))
     assert (back.data_ptr(), back.stride(), back.dtype) == (source.data_ptr(), (1, 4), source.dtype)
+
+
+def test_a_tensor_wraps_an_address(cpu):
+    first, second = np.float32([1, 2]), np.float32([3, 4])
+    tensor = kerf.Tensor.from_address(kerf.LogicalTensor(0, "f32", [2]), cpu, first.ctypes.data)
+    assert tensor.numpy().tolist() == [1, 2]
+    tensor.set_address(second.ctypes.data)
+    assert tensor.numpy().tolist() == [3, 4]
 
 
 def test_inputs_of_any_layout_give_arrays_of_their_library(layer, normal):

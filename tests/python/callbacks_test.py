@@ -221,7 +221,7 @@ def test_a_back_end_in_python_packs_saves_and_is_released(layer, normal):
 
 @pytest.mark.parametrize("declines", [lambda _: "no", lambda _: 1 / 0, lambda _: False])
 def test_what_a_back_end_declines_goes_to_the_engine(cpu, layer, declines):
-    pattern = kerf.Pattern("dense", "ReLU(MatMul(x, w))", declines)
+    pattern = kerf.Pattern("dense", "ReLU(MatMul(x, w))", declines=declines)
     cpu.attach(kerf.Backend("mine", Dense(), patterns=[pattern], declines=declines))
     assert [part.backend for part in layer.graph.partition(cpu)] == ["cpu"]
 

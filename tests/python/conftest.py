@@ -42,9 +42,11 @@ class Layer:
         self.product = g.add("MatMul", [self.x, self.w], name="dense")
         self.y = g.add("ReLU", [self.product])
 
-    def compile(self, engine=None, **options):
+    def compile(self, engines=None, **options):
         constants = {self.w: self.weights}
-        return kerf.Executable(self.graph, engine, generalised=True, constants=constants, **options)
+        return kerf.Executable(
+            self.graph, engines, generalised=True, constants=constants, **options
+        )
 
     def check(self, result, x):
         expected = np.maximum(np.asarray(x, np.float64) @ self.weights, 0)

@@ -56,7 +56,7 @@ def test_a_kernel_in_python_gets_device_memory_and_the_native_stream(gpu, normal
         stream = kerf.Stream(call.outputs[0].engine, call.native_stream)
         stream.copy(call.outputs[0], call.inputs[0])
 
-    kerf.register_op("test.Copy", lambda op: op.inputs, run, engine_kinds=["cuda"])
+    kerf.register_op("test.Copy", lambda op: op.inputs, run, engine_kinds="cuda")
     g, x = kerf.Graph(), normal(4)
     g.add("test.Copy", [g.input("f32", [4])])
     assert (to_host(kerf.Executable(g, gpu)(to_device(x, gpu))) == x).all()
@@ -65,7 +65,7 @@ def test_a_kernel_in_python_gets_device_memory_and_the_native_stream(gpu, normal
 def kinds_of(model, layer):
     plan = model.plan([layer.x.with_dims([5, 3])])
     steps = zip(plan.steps, plan.step_engines, strict=True)
-    return {engine.kind.name for step, engine in steps if step.flops}
+    return {engine.kind for step, engine in steps if step.flops}
 
 
 def test_the_minimum_size_and_pins_choose_the_engine(gpu, cpu, layer, normal):
@@ -100,7 +100,7 @@ def test_a_callback_gets_the_memory_and_stream_of_its_engine(gpu, cpu, where):
     kinds = []
 
     def run(call):
-        kinds.append((call.stream.engine.kind.name, call.inputs[0].engine.kind.name))
+        kinds.append((call.stream.engine.kind, call.inputs[0].engine.kind))
         call.stream.copy(call.outputs[0], call.inputs[0])
 
     engine = cpu if where == "cpu" else gpu

@@ -70,12 +70,12 @@ class Decoder:
         wanted = [self.y, *self.caches, *more]
         results = {tensor: np.full(expected[tensor].shape, np.nan, "f") for tensor in wanted}
         inputs = {self.x: x} | dict(zip(self.pasts, pasts, strict=True))
-        model.run(model.engine.stream(), inputs, results)
+        model.run(model.engines[0].stream(), inputs, results)
         for tensor, result in results.items():
             np.testing.assert_allclose(result, expected[tensor], atol=2e-5)
 
 
-@pytest.mark.parametrize("cache_bytes", [None, 1])
+@pytest.mark.parametrize("cache_bytes", [None, 0])
 def test_every_length_is_right(cache_bytes):
     decoder = Decoder()
     model = decoder.compile(cache_bytes=cache_bytes, taps={"middle": decoder.middle})
@@ -100,7 +100,7 @@ def test_a_graph_whose_rows_change_stays_whole():
     assert len(Decoder(kerf.Size.symbol("rows")).compile().partitions) == 1
 
 
-def test_the_explanation_has_each_stage_with_its_own_tensors():
+def test_the_explanation_has_each_partition_with_its_own_tensors():
     decoder = Decoder()
     shapes = [decoder.x, *(past.with_dims([1, 3, WIDTH]) for past in decoder.pasts)]
     explanation = decoder.compile().plan(shapes).explain()

@@ -1,7 +1,10 @@
 """compile, explain, record, save and the options."""
 
 import os
+import re
+import runpy
 import subprocess
+from pathlib import Path
 
 import kerf.torch
 import numpy as np
@@ -26,13 +29,19 @@ def mlp():
 @pytest.mark.usefixtures("no_grad")
 def test_compile_leaves_nothing_for_the_first_calls():
     model, examples = mlp(), [torch.randn(5, 64), torch.randn(40, 64)]
-    runs = kerf.torch.compile(model, examples)
+    runs = kerf.torch.compile(model, [(x,) for x in examples])
     before = packings()
     with torch.compiler.set_stance("fail_on_recompile"):
         for x in examples:
             assert_same(runs(x), model(x))
         assert packings() == before
         check(model, torch.randn(9, 64), runs=runs)
+
+
+@pytest.mark.parametrize("examples", [[torch.ones(2), torch.ones(2)], [(), torch.ones(2)], []])
+def test_a_list_that_may_be_the_arguments_of_one_call_is_refused(examples):
+    with pytest.raises(kerf.InvalidArgumentError, match="a tuple or a dict for each call"):
+        kerf.torch.compile(lambda x, mask=1: x * mask, examples)
 
 
 def test_compile_warms_the_backward_pass_and_changes_nothing():
@@ -87,9 +96,38 @@ def test_record_counts_the_calls_within_it():
 
 
 @pytest.mark.usefixtures("no_grad")
-@pytest.mark.parametrize("name", ["aten.gelu", "aten::gelu.default", [torch.ops.aten.gelu]])
+@pytest.mark.parametrize("name", ["aten.gelu", "aten::gelu.default", "gelu", [torch.ops.aten.gelu]])
 def test_leave(name):
     assert ops_in_pytorch(check(mlp(), torch.randn(3, 64), leave=name)) == ["aten.gelu.default"]
+
+
+@pytest.mark.usefixtures("no_grad")
+def test_leave_takes_every_name_that_a_report_shows():
+    layers = nn.Conv2d(2, 4, 1), nn.BatchNorm2d(4), nn.Upsample(scale_factor=2), nn.LayerNorm(4)
+    model, x = nn.Sequential(*layers).eval(), torch.randn(1, 2, 2, 2)
+
+    def function(x):
+        return torch.cond(x.sum() > 0, torch.sin, torch.cos, (model(x).softmax(-1),))
+
+    names = {op.op for graph in check(function, x).graphs for op in graph.ops}
+    assert "cond" in names and check(function, x, leave=names).kerf_op_count == 0
+
+
+def test_a_mode_of_inductor_is_not_ignored_in_silence():
+    with pytest.warns(UserWarning, match="Kerf ignores it"):
+        torch.compile(lambda x: x + 1, backend="kerf", mode="max-autotune")(torch.ones(2))
+
+
+def test_all_that_looks_public_is():
+    assert {name for name in dir(kerf.torch) if name[0] != "_"} == set(kerf.torch.__all__)
+
+
+def test_the_manual_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    manual = (Path(__file__).resolve().parents[2] / "doc/pytorch.md").read_text()
+    Path("manual.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)))
+    assert runpy.run_path("manual.py")["report"].share_in_kerf == 1
+    assert kerf.Executable.load("model.kerf")(torch.ones(3, 64)).shape == (3, 8)
 
 
 def test_min_partition_ops():
@@ -102,7 +140,7 @@ def test_min_partition_ops():
 
 @pytest.mark.usefixtures("no_grad")
 def test_precision(tmp_path):
-    model, x, options = mlp(), torch.randn(32, 64), kerf.torch.Options(precision="bf16")
+    model, x, options = mlp(), torch.randn(32, 64), kerf.torch.Options(precision=torch.bfloat16)
     assert relative_error(kerf.torch.compile(model, x, options)(x), model(x)) < 2**-6
     kerf.torch.save(model, x, tmp_path / "model.kerf", options)
     assert '"fpmath_mode":"bf16"' in kerf.SavedModel(tmp_path / "model.kerf").graph().to_json()
@@ -112,7 +150,13 @@ def test_precision(tmp_path):
     "options, message",
     [
         ({"precison": "bf16"}, "'precison' is no option"),
-        ({"precision": "half"}, "'half' is no MathMode"),
+        ({"precision": "half"}, "'half' is no precision"),
+        ({"precision": torch.float64}, "torch.float64 is no precision"),
+        ({"leave": "aten.linear"}, "cannot take aten.linear"),
+        ({"leave": torch.ops.aten.softmax}, "cannot take aten.softmax"),
+        ({"leave": "aten.max.other"}, "cannot take aten.max.other"),
+        ({"leave": "aten.hardshrink"}, "cannot take aten.hardshrink"),
+        ({"leave": "aten.relu_"}, "cannot take aten.relu_"),
         ({"engines": ["tpu"]}, "'tpu' is no EngineKind"),
         ({"engines": "cpu:first"}, "is no engine"),
         ({"leave": ["aten.no_such_op"]}, "is no operator"),
@@ -188,6 +232,10 @@ def saved(function, examples, folder):
     return kerf.Executable.load(folder / "model.kerf")
 
 
+def calls_with(*shapes):
+    return [(torch.ones(shape),) for shape in shapes]
+
+
 def test_an_example_may_give_one_tensor_for_two_inputs(tmp_path):
     x = torch.ones(2)
     assert saved(lambda a, b: a - 2 * b, (x, x), tmp_path)(x, x * 3).tolist() == [-5, -5]
@@ -198,7 +246,7 @@ def test_an_example_may_give_one_tensor_for_two_inputs(tmp_path):
     [(lambda n: n > 4, 5, None), (lambda n: n < 20, 2, 19), (lambda n: n // 2 != 1, 4, None)],
 )
 def test_a_saved_model_refuses_sizes_that_take_another_branch(condition, lowest, highest, tmp_path):
-    examples = [torch.ones(6), torch.ones(8)]
+    examples = calls_with(6, 8)
     loaded = saved(lambda x: x * (2 if condition(x.shape[0]) else 3), examples, tmp_path)
     assert list(loaded.symbols.values()) == [(lowest, highest)]
     assert loaded(torch.ones(lowest)).tolist() == [2] * lowest
@@ -209,9 +257,9 @@ def test_a_saved_model_refuses_sizes_that_take_another_branch(condition, lowest,
 @pytest.mark.parametrize(
     "function, examples, message",
     [
-        (lambda x: x * (3 if x.shape[0] % 2 else 2), [torch.ones(6), torch.ones(8)], "depends on"),
-        (lambda x: x * (2 if x.shape[0] > 1 else 3), [torch.ones(1), torch.ones(8)], "other code"),
-        (lambda x: x.squeeze().sum(0), [torch.ones(1, 3), torch.ones(8, 3)], "other code"),
+        (lambda x: x * (3 if x.shape[0] % 2 else 2), calls_with(6, 8), "depends on"),
+        (lambda x: x * (2 if x.shape[0] > 1 else 3), calls_with(1, 8), "other code"),
+        (lambda x: x.squeeze().sum(0), calls_with((1, 3), (8, 3)), "other code"),
         (torch.mul, [(torch.ones(2), 2), (torch.ones(3), 3)], "differ only in their tensors"),
     ],
 )

@@ -4,7 +4,7 @@ import operator
 
 import kerf
 import torch
-from kerf.torch.translate import DATA_TYPES
+from kerf.torch._translate import DATA_TYPES
 from torch.utils._pytree import tree_leaves
 
 _TORCH_TYPES = {theirs: ours for ours, theirs in DATA_TYPES.items()}
@@ -39,8 +39,8 @@ def plan_and_run(gm, translation, inputs):
         executable = kerf.Executable(translation.graph, generalised=True)
         ports = [port.with_dims(it.shape, it.stride()) for port, it in read.items()]
         symbols = _symbol_values(translation, placeholders, inputs)
-        call = executable.bind(ports, None, symbols)
-        plan = executable.plan(ports, (), symbols)
+        call = executable.bind(ports, symbols=symbols)
+        plan = executable.plan(ports, symbols=symbols)
         for port in call.outputs:
             dtype = _TORCH_TYPES[port.dtype]
             made[port.id] = torch.empty_strided(

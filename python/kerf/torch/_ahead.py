@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from copy import deepcopy
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -13,19 +12,18 @@ from torch.utils import _pytree as pytree
 
 from kerf.torch._backend import backend
 from kerf.torch._devices import cuda_devices_of
+from kerf.torch._examples import Arguments, Examples, calls_in, changing_dims, copy_of
 from kerf.torch._options import GivenOptions, Settings, as_dict
 from kerf.torch._report import Report, record
 
 Model = TypeVar("Model", bound=Callable[..., Any])
-Example: TypeAlias = Tensor | tuple[Any, ...] | Mapping[str, Any]
-"""One call's only argument, its positional arguments, or its keyword arguments."""
-Arguments: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 
 
-def compile(
-    model: Model, example_inputs: Example | list[Example], options: GivenOptions = None
-) -> Model:
+def compile(model: Model, example_inputs: Examples, options: GivenOptions = None) -> Model:
     """Compiles the model and runs each example, so that later calls like them are warm.
+
+    `example_inputs` is one call: a tensor, a tuple of positional arguments, or a dict of keyword
+    arguments. A list of tuples or dicts is several calls.
 
     Call it in the grad mode and under the autocast of those calls. Dims in which the examples
     differ are compiled for any size. The examples, the model's buffers and gradients, and the
@@ -46,65 +44,12 @@ def compile(
 
 
 def explain(
-    model: Callable[..., Any], example_inputs: Example | list[Example], options: GivenOptions = None
+    model: Callable[..., Any], example_inputs: Examples, options: GivenOptions = None
 ) -> Report:
     """Compiles and runs the model as `compile` does, and reports what ran where and why."""
     with record() as report:
         compile(model, example_inputs, options)
     return report
-
-
-def calls_in(examples: Example | list[Example]) -> list[Arguments]:
-    calls: list[Arguments] = []
-    for example in examples if isinstance(examples, list) else [examples]:
-        if isinstance(example, Mapping):
-            calls.append(((), dict(example)))
-        else:
-            calls.append((example if isinstance(example, tuple) else (example,), {}))
-    return calls
-
-
-def copy_of(arguments: Arguments) -> Arguments:
-    """With tensors of its own, which have the same strides and share memory in the same way."""
-    storages: dict[int, Any] = {}
-    copies: dict[int, Tensor] = {}
-
-    def copy(tensor: Tensor) -> Tensor:
-        if type(tensor) is not Tensor or tensor.layout != torch.strided:
-            return tensor
-        if id(tensor) not in copies:
-            storage = tensor.untyped_storage()
-            if storage._cdata not in storages:
-                storages[storage._cdata] = storage.clone()
-            with torch.inference_mode(tensor.is_inference()):
-                new = tensor.new_empty(0).set_(
-                    storages[storage._cdata], tensor.storage_offset(), tensor.shape, tensor.stride()
-                )
-            new.__dict__.update(deepcopy(tensor.__dict__))  # marks such as mark_dynamic's
-            copies[id(tensor)] = new.requires_grad_(tensor.requires_grad)
-        return copies[id(tensor)]
-
-    copied: Arguments = pytree.tree_map_only(Tensor, copy, arguments)
-    return copied
-
-
-def changing_dims(examples: Sequence[Arguments]) -> list[list[list[int]]]:
-    """For each leaf of each example, the axes on which some like example has another size."""
-    flat = [pytree.tree_flatten(example) for example in examples]
-
-    def axes(leaf: Any, others: Sequence[Any]) -> list[int]:
-        if not isinstance(leaf, Tensor):
-            return []
-        shapes = [
-            each.shape for each in others if isinstance(each, Tensor) and each.ndim == leaf.ndim
-        ]
-        return [axis for axis, sizes in enumerate(zip(*shapes, strict=True)) if len(set(sizes)) > 1]
-
-    result = []
-    for leaves, structure in flat:
-        alike = zip(*(others for others, other in flat if other == structure), strict=True)
-        result.append(list(map(axes, leaves, alike)))
-    return result
 
 
 def _modules_of(model: object) -> list[torch.nn.Module]:

@@ -1,5 +1,6 @@
 """What `torch.compile` calls."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -10,10 +11,9 @@ from torch._functorch.aot_autograd import aot_module_simplified
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
-from kerf.torch._fast_paths import FAST_PATHS
 from kerf.torch._options import GivenOptions, Settings
 from kerf.torch._program import Program
-from kerf.torch.translate import decompositions
+from kerf.torch._translate import decompositions
 
 Compiler = Callable[[GraphModule, str], Callable[..., Any]]
 
@@ -27,6 +27,8 @@ def backend(
     name: str | None = None,
 ) -> Callable[..., Any]:
     """Compiles one of Dynamo's graphs. `mode` and `name` are Inductor's, and have no effect."""
+    if mode is not None:
+        warnings.warn(f"mode={mode!r} is Inductor's, and Kerf ignores it", stacklevel=1)
     settings = Settings(options)
     return trace(module, example_inputs, settings, partial(_compile, settings))
 
@@ -48,7 +50,7 @@ def trace(
 
     # The backward graph is compiled and run later, perhaps within a frame that Dynamo watches.
     backward = disable(lambda graph, _: disable(compiler(graph, "backward")))
-    table = decompositions() | FAST_PATHS
+    table = decompositions()
     return aot_module_simplified(
         module,
         inputs,

@@ -23,8 +23,8 @@ from kerf.torch._nodes import (
     storage_of,
     tensors_of,
 )
-from kerf.torch.translate import Translation
-from kerf.torch.translate.effects import viewed, written
+from kerf.torch._translate import Translation
+from kerf.torch._translate.effects import viewed, written
 
 
 @dataclass(eq=False)

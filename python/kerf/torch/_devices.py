@@ -33,7 +33,7 @@ class Place:
             raise kerf.UnsupportedError(f"Kerf has no engine for the device {device}")
         self.device, self._settings = device, settings
         self._engines = list(settings.engines)
-        own = [each for each in self._engines if (each.kind.name, each.index) == (kind, index)]
+        own = [each for each in self._engines if (each.kind, each.index) == (kind, index)]
         self.home = own[0] if own else shared_engine(kind, index)
         if not own:
             self._engines.append(self.home)

@@ -12,8 +12,9 @@ from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils import _pytree as pytree
 
+from kerf.torch._translate.sizes import NUMBERS
+
 aten = torch.ops.aten
-SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 _PYTORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 # These may show some elements twice and others not at all, whatever their number.
@@ -30,7 +31,7 @@ def tensors_of(node: Node) -> Iterator[torch.Tensor]:
 
 
 def is_number(node: Node) -> bool:
-    return isinstance(value_of(node), (int, float, *SYMBOLIC))
+    return isinstance(value_of(node), NUMBERS)
 
 
 def is_getitem(node: Node) -> bool:

@@ -8,14 +8,23 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import torch
-from torch._ops import OperatorBase, OpOverloadPacket
+from torch._C import DispatchKey
+from torch._ops import OperatorBase, OpOverload, OpOverloadPacket
 
 import kerf
 
+Device: TypeAlias = kerf.Engine | torch.device | str
 Operator: TypeAlias = OperatorBase | OpOverloadPacket[..., Any]
 
 # These can be iterated, but each is one choice.
 _ALONE = str, OpOverloadPacket
+
+_PRECISIONS: dict[object, kerf.MathMode] = {
+    **{mode: mode for mode in kerf.MathMode},
+    torch.float32: kerf.MathMode.strict,
+    torch.bfloat16: kerf.MathMode.bf16,
+    torch.float16: kerf.MathMode.f16,
+}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -28,14 +37,16 @@ class Options:
         min_partition_ops: A partition of fewer ATen ops, without its views, stays in PyTorch.
         min_partition_flops: A GPU leaves a partition of less work to a later engine.
         leave: Ops that stay in PyTorch, as `torch.ops.aten.gelu`, "aten.gelu" or one overload.
+            One that no graph can have, such as "aten.linear", is an error.
         constant_weights: Whether inference packs weights once. By default it does on the CPU.
+            It may then miss a write that PyTorch does not count, such as `p.data[7] = 0`.
     """
 
-    engines: Sequence[kerf.Engine | str] = ()
-    precision: kerf.MathMode | str = kerf.MathMode.strict
+    engines: Device | Sequence[Device] = ()
+    precision: kerf.MathMode | str | torch.dtype = kerf.MathMode.strict
     min_partition_ops: int = 1
     min_partition_flops: int | None = None
-    leave: Collection[Operator | str] = ()
+    leave: Operator | str | Collection[Operator | str] = ()
     constant_weights: bool | None = None
 
 
@@ -59,8 +70,7 @@ class Settings:
                 )
         options = Options(**values)
         self.engines = [_engine(engine) for engine in _listed(options.engines)]
-        self.precision = options.precision
-        kerf.Graph().set_math_mode(self.precision)
+        self.precision = _precision(options.precision)
         self.min_partition_ops = _count("min_partition_ops", options.min_partition_ops)
         self.min_partition_flops = options.min_partition_flops
         if self.min_partition_flops is not None:
@@ -86,12 +96,19 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _count(name: str, value: object) -> int:
-    if not isinstance(value, int) or value < 0:
+    if type(value) is not int or value < 0:
         raise kerf.InvalidArgumentError(f"{name} must be a whole number from 0, not {value!r}")
     return value
 
 
-def _engine(given: kerf.Engine | str) -> kerf.Engine:
+def _precision(given: object) -> kerf.MathMode:
+    if not isinstance(given, str | torch.dtype) or given not in _PRECISIONS:
+        choices = ", ".join(map(str, _PRECISIONS))
+        raise kerf.InvalidArgumentError(f"{given!r} is no precision; the choices are {choices}")
+    return _PRECISIONS[given]
+
+
+def _engine(given: Device) -> kerf.Engine:
     if isinstance(given, kerf.Engine):
         return given
     kind, _, index = str(given).partition(":")
@@ -100,16 +117,41 @@ def _engine(given: kerf.Engine | str) -> kerf.Engine:
     return shared_engine(kind, int(index or 0))
 
 
-def _overloads(given: Operator | str) -> list[OperatorBase]:
-    found: Any = given
+def _operator(given: object) -> Operator:
+    candidates = [given]
     if isinstance(given, str):
-        found = torch.ops
+        # A report names `cond` without its namespace.
+        candidates = [torch.ops.aten, torch.ops.higher_order, torch.ops]
         for part in given.replace("::", ".").split("."):
-            found = getattr(found, part, None)
-    if isinstance(found, OpOverloadPacket):
-        return [getattr(found, name) for name in found.overloads()]
-    if isinstance(found, OperatorBase):
-        return [found]
+            candidates = [getattr(each, part, None) for each in candidates]
+    for found in candidates:
+        if isinstance(found, OperatorBase | OpOverloadPacket):
+            return found
     raise kerf.InvalidArgumentError(
         f'{given!r} is no operator; write torch.ops.aten.gelu, "aten.gelu" or "aten.add.Tensor"'
     )
+
+
+def _overloads(given: object) -> list[OperatorBase]:
+    found = _operator(given)
+    overloads = [found] if isinstance(found, OperatorBase) else found.op_overloads()
+    if not any(map(_survives_tracing, overloads)):
+        raise kerf.InvalidArgumentError(
+            f"`leave` cannot take {found}, since PyTorch turns it into other ops before Kerf sees "
+            "it; name those as kerf.torch.explain does, such as aten.addmm for aten.linear"
+        )
+    return list(overloads)
+
+
+def _survives_tracing(op: OperatorBase) -> bool:
+    """Tracing spells out composite ops, and turns ATen's writes into new tensors and `copy_`."""
+    if not isinstance(op, OpOverload) or op is torch.ops.aten.copy_.default:
+        return True
+    name, composite = op.name(), DispatchKey.CompositeImplicitAutograd
+    if not torch._C._dispatch_has_kernel(name):  # only TorchScript has it
+        return False
+    spelled_out_in_python = composite in op.py_kernels or DispatchKey.Autograd in op.py_kernels
+    if op.namespace == "aten" and (spelled_out_in_python or op._schema.is_mutable):
+        return False
+    has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, name)
+    return has_kernel(DispatchKey.CPU) or has_kernel(DispatchKey.CUDA) or not has_kernel(composite)

@@ -17,7 +17,6 @@ import kerf
 from kerf.torch._cutting import Cut, Piece
 from kerf.torch._devices import Place, device_of
 from kerf.torch._nodes import (
-    SYMBOLIC,
     attribute_of,
     body_of,
     first_argument,
@@ -33,8 +32,9 @@ from kerf.torch._options import Settings
 from kerf.torch._region import Region
 from kerf.torch._report import GraphReport, OpReport, note_call, open_reports
 from kerf.torch._sizes import Symbols, UnknownSizeError
-from kerf.torch.translate import Translation, translate
-from kerf.torch.translate.effects import viewed, written
+from kerf.torch._translate import Translation, translate
+from kerf.torch._translate.effects import viewed, written
+from kerf.torch._translate.sizes import SYMBOLIC
 
 _AS_STRIDED = torch.ops.aten.as_strided.default
 _COND = torch.ops.higher_order.cond
@@ -255,9 +255,17 @@ class Program:
                     places[op] = (index, "") if region.failure is None else (None, region.failure)
         every = (op for node in self._module.graph.nodes for op in ops_within(node))
         ops = (
-            OpReport(op.name, op_name(op), *places[op], source_of(op))
+            OpReport(
+                name=op.name,
+                op=op_name(op),
+                partition=places[op][0],
+                reason=places[op][1],
+                source=source_of(op),
+            )
             for op in every
             if op in places
         )
         partitions = (region.describe() for region, _ in self._regions)
-        return GraphReport(self._kind, calls, tuple(ops), tuple(partitions))
+        return GraphReport(
+            kind=self._kind, calls=calls, ops=tuple(ops), partitions=tuple(partitions)
+        )

@@ -20,9 +20,9 @@ from kerf.torch._devices import Place
 from kerf.torch._nodes import body_of, is_number, value_of
 from kerf.torch._report import PartitionReport
 from kerf.torch._sizes import Symbols, Values
+from kerf.torch._translate import DATA_TYPES, translate
+from kerf.torch._translate.effects import written
 from kerf.torch._weights import Watch, is_aligned, is_weight
-from kerf.torch.translate import DATA_TYPES, translate
-from kerf.torch.translate.effects import written
 
 # How many sets of shapes one set of weights remembers. The executable limits their plans.
 _REMEMBERED_CALLS = 1024
@@ -37,15 +37,6 @@ def _picker(positions: Sequence[int]) -> Callable[[tuple[Tensor, ...]], tuple[Te
     if len(positions) > 1:
         return operator.itemgetter(*positions)
     return operator.itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
-
-
-def is_read(graph: kerf.Graph, port: kerf.LogicalTensor) -> bool:
-    """An input joins a graph with the first op that reads it, and `zeros_like` has none."""
-    try:
-        graph.logical(port)
-    except kerf.InvalidArgumentError:
-        return False
-    return True
 
 
 class _Call(NamedTuple):
@@ -82,7 +73,7 @@ class _Form:
             raise kerf.UnsupportedError(next(iter(self.translation.reasons.values())))
         self.graph = self.translation.graph
         self.ports = [self.translation.tensors[node] for node in inputs]
-        read = [i for i, port in enumerate(self.ports) if is_read(self.graph, port)]
+        read = [i for i, node in enumerate(inputs) if self.translation.reads(node)]
         self.weights = [i for i in read if i in weights]
         self.variables = [i for i in read if i not in weights]
         self.pick_weights, self.pick_variables = _picker(self.weights), _picker(self.variables)
@@ -206,7 +197,9 @@ class Region:
         key = tuple(map(_address_of, weights))
         watch = Watch(weights, _unloader(form, key))
         constants = [
-            kerf.Tensor(_described(form.ports[i], *_layout(weight)), self.place.home, address)
+            kerf.Tensor.from_address(
+                _described(form.ports[i], *_layout(weight)), self.place.home, address
+            )
             for i, weight, address in zip(form.weights, weights, watch.addresses, strict=True)
         ]
         loaded = _Loaded(self.place.compile(form.graph, constants), watch)
@@ -247,7 +240,7 @@ class Region:
             wanted += [*form.translation.unread, *(check.tensor for check in form.checks)]
             assert loaded.executable is not None
             locations = self.place.locations([*given, *wanted])
-            run = loaded.executable.bind(given, wanted, symbols, locations)
+            run = loaded.executable.bind(given, wanted, symbols=symbols, locations=locations)
             spares = run.outputs[len(results) :][: len(form.translation.unread)]
             call = _Call(run, symbols, sizes, strides, [port.nbytes for port in spares])
         except _REFUSALS as error:
@@ -271,13 +264,15 @@ class Region:
     def describe(self) -> PartitionReport:
         form, loaded = self._form, self._latest
         if not (form and loaded and loaded.executable and (call := loaded.latest_call)):
-            return PartitionReport((), 0, None)
+            return PartitionReport(engines=(), weight_count=0, explanation=None)
         inputs, outputs = call.run.inputs, call.run.outputs
         locations = self.place.locations([*inputs, *outputs])
-        plan = loaded.executable.plan(inputs, outputs, call.symbols, locations)
+        plan = loaded.executable.plan(inputs, outputs, symbols=call.symbols, locations=locations)
         engines = dict.fromkeys(plan.step_engines or [self.place.home])
         names = tuple(f"{engine.kind}:{engine.index}" for engine in engines)
-        return PartitionReport(names, len(form.weights), plan.explain())
+        return PartitionReport(
+            engines=names, weight_count=len(form.weights), explanation=plan.explain()
+        )
 
 
 class _Refused(Exception):

@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import kerf
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class OpReport:
     """One node of an ATen graph."""
 
     name: str
+    """The node's, such as "addmm_1"."""
     op: str
+    """Such as "aten.addmm.default", which the option `leave` takes."""
     partition: int | None
     """Its place among the graph's partitions, or None if it ran in PyTorch."""
     reason: str
@@ -24,7 +26,7 @@ class OpReport:
     """The line of the model that it came from, where PyTorch tells."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PartitionReport:
     engines: tuple[str, ...]
     """Those that ran its latest call."""
@@ -34,7 +36,7 @@ class PartitionReport:
     """Of its latest shapes, with the nodes' names on the ops. None if it did not run in Kerf."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class GraphReport:
     kind: str
     """"inference", "forward" or "backward", and the way to a branch or a loop's body."""
@@ -43,20 +45,24 @@ class GraphReport:
     partitions: tuple[PartitionReport, ...]
 
     @property
+    def op_count(self) -> int:
+        return len(self.ops)
+
+    @property
     def kerf_op_count(self) -> int:
         return sum(op.partition is not None for op in self.ops)
 
     def __str__(self) -> str:
         head = (
             f"{self.kind}, {_some(self.calls, 'call')}: {self.kerf_op_count} of "
-            f"{_some(len(self.ops), 'ATen op')} in {_some(len(self.partitions), 'partition')}"
+            f"{_some(self.op_count, 'ATen op')} in {_some(len(self.partitions), 'partition')}"
         )
         lines = [head]
         for index, partition in enumerate(self.partitions):
             ops = Counter(op.op for op in self.ops if op.partition == index)
             lines.append(
                 f"  partition {index} on {', '.join(partition.engines)}, "
-                f"with {_some(partition.weight_count, 'constant')}: "
+                f"with {_some(partition.weight_count, 'weight')}: "
                 + ", ".join(f"{count} {op}" for op, count in ops.most_common())
             )
         left = Counter((op.op, op.reason, op.source) for op in self.ops if op.partition is None)
@@ -68,12 +74,12 @@ class GraphReport:
 Describe = Callable[[int], GraphReport]
 
 
-@dataclass(eq=False)
 class Report:
     """The graphs that ran. Each op counts once, however often it ran."""
 
-    _calls: Counter[Describe] = field(default_factory=Counter, repr=False)
-    _closed: tuple[GraphReport, ...] | None = field(default=None, repr=False)
+    def __init__(self) -> None:
+        self._calls: Counter[Describe] = Counter()
+        self._closed: tuple[GraphReport, ...] | None = None
 
     @property
     def graphs(self) -> tuple[GraphReport, ...]:
@@ -83,7 +89,7 @@ class Report:
 
     @property
     def op_count(self) -> int:
-        return sum(len(graph.ops) for graph in self.graphs)
+        return sum(graph.op_count for graph in self.graphs)
 
     @property
     def kerf_op_count(self) -> int:

@@ -15,29 +15,29 @@ from torch.fx import GraphModule, Node
 from torch.utils import _pytree as pytree
 
 import kerf
-from kerf.torch._ahead import Arguments, Example, calls_in, changing_dims
 from kerf.torch._backend import trace
 from kerf.torch._devices import Place, device_of
+from kerf.torch._examples import Arguments, Examples, calls_in, changing_dims
 from kerf.torch._nodes import attribute_of, op_name, value_of
 from kerf.torch._options import GivenOptions, Settings
 from kerf.torch._program import translate_for
 from kerf.torch._ranges import LOWEST_TRACED, sizes_with_ranges
-from kerf.torch._region import is_read
+from kerf.torch._translate.effects import written
+from kerf.torch._translate.sizes import Sizes
 from kerf.torch._weights import is_aligned
-from kerf.torch.translate.effects import written
-from kerf.torch.translate.sizes import Sizes
 
 _LATE_IDS = 2**32
 
 
 def save(
     model: torch.nn.Module,
-    example_inputs: Example | list[Example],
+    example_inputs: Examples,
     path: str | os.PathLike[str],
     options: GivenOptions = None,
 ) -> None:
     """Writes the model's inference, with its weights, as a saved Kerf model.
 
+    `example_inputs` is as in `compile`.
     Its inputs are the examples' tensors and its outputs are the result's, both in PyTorch's order.
     Dims in which the examples differ may have any size for which the model runs the same code.
 
@@ -46,9 +46,9 @@ def save(
     """
     settings = Settings(options)
     examples = list(map(_with_own_tensors, calls_in(example_inputs)))
-    if not examples or any(_fixed_part(each) != _fixed_part(examples[0]) for each in examples):
+    if any(_fixed_part(each) != _fixed_part(examples[0]) for each in examples):
         raise kerf.InvalidArgumentError(
-            "save needs one example, or several that differ only in their tensors"
+            "the examples of a saved model may differ only in their tensors"
         )
     with torch.no_grad():
         exported = _export(model, examples)
@@ -91,13 +91,13 @@ def save(
     constants = [
         kerf.Tensor(ports[node], place.home, data if is_aligned(data) else data.clone())
         for node, data in weights.items()
-        if is_read(graph, ports[node])
+        if translation.reads(node)
     ]
     executable = place.compile(graph, constants)
     for example in examples:
         leaves = zip(given, pytree.tree_leaves(example), strict=True)
         shapes = [ports[node].with_dims(leaf.shape) for node, leaf in leaves if node in ports]
-        executable.prewarm(inputs=shapes)
+        executable.prewarm(shapes)
         if any(number < LOWEST_TRACED for _, number in _symbolic_dims(given, example)):
             _check_small_example(model, exported, example, executable.bind(shapes).outputs)
     executable.save(path)

@@ -9,7 +9,8 @@ from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
 from torch.utils._sympy.printers import PythonPrinter
 
-from kerf.torch._nodes import SYMBOLIC, value_of
+from kerf.torch._nodes import value_of
+from kerf.torch._translate.sizes import SYMBOLIC
 
 Values: TypeAlias = tuple[int, ...]
 

@@ -8,8 +8,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 import translated
-from kerf.torch.translate import decompositions, translate
-from kerf.torch.translate.mappings import MAPPINGS
+from kerf.torch._translate import decompositions, translate
+from kerf.torch._translate.mappings import MAPPINGS
 from op_samples import Call
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close

@@ -55,7 +55,7 @@ class Translation:
     """Outputs of the graph that need memory though nothing wants them, such as a loop's counter."""
 
     def reads(self, node: Node) -> bool:
-        """Whether an op reads this input. The graph knows no other."""
+        """Whether an op reads this input. The graph knows no other, as that of `zeros_like`."""
         try:
             self.graph.logical(self.tensors[node])
         except (KeyError, kerf.InvalidArgumentError):

@@ -13,7 +13,7 @@ from . import effects
 from .assembly import assemble
 from .builder import Builder
 from .mappings import MAPPINGS
-from .sizes import Sizes, Unsupported
+from .sizes import NUMBERS, Sizes, Unsupported
 from .translation import Translation
 from .values import Draft, Value
 
@@ -45,10 +45,6 @@ def translate(
         if not newly_refused:
             return translation
         refused |= newly_refused
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float | torch.SymInt | torch.SymFloat | torch.SymBool)
 
 
 def _arguments(node: Node) -> list[Any]:
@@ -116,7 +112,7 @@ class _Walk:
             return self.builder.value_like(example)
         if isinstance(example, list | tuple):
             return [self._described(item) for item in example]
-        return self.builder.sizes.number(example) if _is_number(example) else example
+        return self.builder.sizes.number(example) if isinstance(example, NUMBERS) else example
 
     def _needs_no_op(self, node: Node) -> bool:
         if node.target is operator.getitem and isinstance(node.args[0], Node):
@@ -130,7 +126,7 @@ class _Walk:
         if node.target is torch.ops.aten._assert_tensor_metadata.default:
             return True
         example = node.meta.get("val")
-        if _is_number(example) and not effects.has_effect(node):
+        if isinstance(example, NUMBERS) and not effects.has_effect(node):
             self.values[node] = self._described(example)
             return self.builder.sizes.follows_from_inputs(self.values[node])
         return False

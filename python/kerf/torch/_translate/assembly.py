@@ -81,7 +81,7 @@ class _Assembly:
             self._ports(draft.inputs),
             self._ports(draft.outputs),
             self._builder.attributes(draft.attrs),
-            draft.node.name,
+            name=draft.node.name,
         )
         for name, body in draft.bodies.items():
             nested = graph.nested()

@@ -138,21 +138,25 @@ def silu(x: Value) -> Value:
     return x * x.apply("Sigmoid")
 
 
+def _logarithm(x: Value, base: int, lowest: float, highest: float) -> Value:
+    """Exact at powers of the base, since users round the result to count bits or digits.
+
+    The bounds are the exponents of the powers that f32 holds as normal numbers.
+    """
+    scale = 1 / math.log(base)
+    whole = (x.apply("Log") * scale).apply("Round").apply("Clamp", min=lowest, max=highest)
+    unit = x.builder.tensor(base, x.dtype).binary("Power", whole)
+    return whole + (x / unit).apply("Log") * scale
+
+
 @_formula("log2")
 def log2(x: Value) -> Value:
-    """Exact at powers of two, since users round the result to count bits."""
-    estimate = x.apply("Log") * (1 / math.log(2))
-    whole = estimate.apply("Round").apply("Clamp", min=-126.0, max=127.0)
-    unit = x.builder.tensor(2, x.dtype).binary("Power", whole)
-    return whole + (x / unit).apply("Log") * (1 / math.log(2))
+    return _logarithm(x, 2, -126.0, 127.0)
 
 
 @_formula("log10")
 def log10(x: Value) -> Value:
-    estimate = x.apply("Log") * (1 / math.log(10))
-    whole = estimate.apply("Round").apply("Clamp", min=-37.0, max=38.0)
-    unit = x.builder.tensor(10, x.dtype).binary("Power", whole)
-    return whole + (x / unit).apply("Log") * (1 / math.log(10))
+    return _logarithm(x, 10, -37.0, 38.0)
 
 
 @_formula("exp2")

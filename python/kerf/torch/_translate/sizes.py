@@ -13,7 +13,8 @@ import kerf
 Dim: TypeAlias = int | sympy.Expr
 """Comparing two of these with == adds no guard, and is true only if they are always equal."""
 
-_SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+NUMBERS = (int, float, *SYMBOLIC)
 
 
 class Unsupported(Exception):
@@ -78,7 +79,7 @@ class Sizes:
 
     @staticmethod
     def number(example: Any) -> Any:
-        return plain(example.node.expr) if isinstance(example, _SYMBOLIC) else example
+        return plain(example.node.expr) if isinstance(example, SYMBOLIC) else example
 
     def follows_from_inputs(self, number: Any) -> bool:
         return not isinstance(number, sympy.Basic) or number.free_symbols <= self._given

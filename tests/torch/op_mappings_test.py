@@ -13,8 +13,8 @@ from collections import Counter
 import pytest
 import torch
 import translated
-from kerf.torch.translate import DATA_TYPES, decompositions, translate
-from kerf.torch.translate.mappings import MAPPINGS
+from kerf.torch._translate import DATA_TYPES, decompositions, translate
+from kerf.torch._translate.mappings import MAPPINGS
 from op_samples import Call, Recorder, is_tensor, record_op_infos, spread
 from torch._ops import OpOverload
 from torch.testing._internal.common_methods_invocations import op_db
@@ -22,7 +22,7 @@ from torch.testing._internal.common_methods_invocations import op_db
 aten, prims = torch.ops.aten, torch.ops.prims
 ALL = os.environ.get("KERF_ALL_SAMPLES") == "1"
 
-# test_translation.py has these, control flow, and writes into inputs.
+# translation_test.py has these, control flow, and writes into inputs.
 CUDA_ATTENTION = re.compile(r"_scaled_dot_product_(flash|efficient|cudnn)_attention(_backward)?\.")
 MAPPED = [
     op for op in MAPPINGS if isinstance(op, OpOverload) and not CUDA_ATTENTION.search(str(op))
