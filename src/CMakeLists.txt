@@ -27,7 +27,7 @@ kerf_add_layer(ir ir nlohmann_json::nlohmann_json)
 kerf_add_layer(ops ops kerf_ir)
 kerf_add_layer(patterns patterns kerf_ops kerf_ir)
 kerf_add_layer(compiler compiler kerf_patterns kerf_ir)
-kerf_add_layer(cpu backend/cpu kerf_compiler kerf_ir hwy::hwy OpenMP::OpenMP_CXX
+kerf_add_layer(cpu backend/cpu kerf_compiler kerf_ir hwy::hwy OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS}
                $<TARGET_NAME_IF_EXISTS:xbyak::xbyak> $<$<BOOL:${KERF_WITH_ONEDNN}>:DNNL::dnnl>)
 target_compile_definitions(kerf_cpu PRIVATE $<$<BOOL:${KERF_WITH_ONEDNN}>:KERF_WITH_ONEDNN>)
 kerf_add_layer(codegen backend/gpu/codegen kerf_ir)

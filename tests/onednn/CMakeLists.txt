@@ -6,6 +6,13 @@ kerf_add_test(onednn_test kerf_cpu kerf_ops kerf_test_support)
 target_sources(onednn_test PRIVATE ../passes/sketch.cpp)
 set_tests_properties(onednn_test PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 
+# A program that loaded GCC's OpenMP first gives oneDNN that one, while Kerf keeps Clang's.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND NOT KERF_SANITIZER)
+  add_test(NAME onednn_with_two_openmps COMMAND onednn_test --gtest_filter=*Thread*)
+  set_tests_properties(onednn_with_two_openmps PROPERTIES LABELS cpu
+                       ENVIRONMENT "LD_PRELOAD=libgomp.so.1;OMP_WAIT_POLICY=passive")
+endif()
+
 # Other tests again, with oneDNN's primitives wherever they apply.
 function(kerf_add_onednn_run name)
   add_test(NAME ${name} COMMAND ${ARGN})

@@ -1,3 +1,4 @@
+#include <dlfcn.h>
 #include <omp.h>
 
 #include <array>
@@ -6,6 +7,7 @@
 
 #include "backend/cpu/cpu_backend.hpp"
 #include "backend/cpu/onednn/advantage.hpp"
+#include "backend/cpu/onednn/thread_count.hpp"
 #include "onednn/trial.hpp"
 
 namespace kerf::impl {
@@ -165,6 +167,23 @@ TEST_F(Steps, PackIntegerWeightsApartForEachCompensation) {
   EXPECT_EQ(packs.size(), 4);
 }
 
+// Of the first OpenMP in the process, which is oneDNN's. Under Clang that need not be Kerf's.
+template <class Function>
+Function* onednns(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
+}
+
+TEST(ThreadCount, ReachesTheOpenMpThatOnednnCalls) {
+  const auto threads = onednns<int()>("omp_get_max_threads");
+  const int before = threads();
+  {
+    const cpu::onednn::ThreadCount more(before + 2);
+    EXPECT_EQ(threads(), before + 2);
+    EXPECT_EQ(omp_get_max_threads(), before + 2);
+  }
+  EXPECT_EQ(threads(), before);
+}
+
 TEST_F(Steps, RunFromManyThreadsWhateverTheirOpenMpSettings) {
   Sketch s;
   add_layer(s, 40, 128);
@@ -174,6 +193,7 @@ TEST_F(Steps, RunFromManyThreadsWhateverTheirOpenMpSettings) {
   for (const int count : {1, 2, 3, 8}) {
     callers.emplace_back([&trial, count] {
       omp_set_num_threads(count);
+      onednns<void(int)>("omp_set_num_threads")(count);
       omp_set_dynamic(count % 2);
       if (count == 2) omp_set_max_active_levels(0);
       for (int i = 0; i < 4; ++i) EXPECT_TRUE(is_right_on_onednn(trial)) << count;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backend/cpu/isa.hpp"
 #include "onednn/trial.hpp"
 
 namespace kerf::impl {
@@ -50,7 +51,10 @@ TEST_P(Epilogue, ScaleBiasAndResidualArePostOps) {
   check(s.add(scaled, s.input(scaled.dims)), true);
 }
 
-TEST_P(Epilogue, RoundingToBf16IsAPostOp) { check(s.cast(s.add(product(bf16), bias), bf16), true); }
+TEST_P(Epilogue, RoundingToBf16IsAPostOp) {
+  if (cpu::allowed_isa() < cpu::Isa::avx512_bf16) GTEST_SKIP() << "it needs AVX-512 with bf16";
+  check(s.cast(s.add(product(bf16), bias), bf16), true);
+}
 
 TEST_P(Epilogue, ReluKeepsNaN) { check(s.relu(s.add(product(), bias)), false); }
 

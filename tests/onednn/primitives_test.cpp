@@ -3,6 +3,7 @@
 #include <cmath>
 #include <random>
 
+#include "backend/cpu/isa.hpp"
 #include "onednn/trial.hpp"
 
 namespace kerf::impl {
@@ -69,7 +70,8 @@ TEST_F(Primitives, MatMulWithQuantizedWeights) {
           for (int i = 0; i < scales.count(); ++i) trial.set(scales, i, std::ldexp(1, i % 3 - 2));
           SCOPED_TRACE(concat(source, " ", type, " groups ", groups, shifted ? " shifted" : ""));
           EXPECT_TRUE(is_right_on_onednn(trial));
-          EXPECT_EQ(trial.jobs().back().node.operands[0].type, source) << "the source was widened";
+          const bool has_bf16 = cpu::allowed_isa() >= cpu::Isa::avx512_bf16;
+          EXPECT_EQ(trial.jobs().back().node.operands[0].type, has_bf16 ? source : f32);
         }
       }
     }

@@ -82,8 +82,8 @@ std::string Trial::kernels() const {
 }
 
 void OnednnTest::SetUp() {
-  if (cpu::allowed_isa() < cpu::Isa::avx512_bf16) {
-    GTEST_SKIP() << "oneDNN's bf16 and 8-bit kernels need AVX-512 with bf16";
+  if (cpu::allowed_isa() < cpu::Isa::avx512_vnni) {
+    GTEST_SKIP() << "oneDNN's 8-bit kernels need AVX-512 with VNNI";
   }
 }
 

@@ -6,6 +6,7 @@
 #include "backend/cpu/onednn/advantage.hpp"
 #include "backend/cpu/onednn/post_ops.hpp"
 #include "backend/cpu/onednn/problem.hpp"
+#include "backend/cpu/onednn/thread_count.hpp"
 #include "backend/cpu/threads.hpp"
 
 namespace kerf::impl::cpu::onednn {
@@ -203,7 +204,7 @@ std::string fingerprint() {
 bool try_schedule(Schedule& schedule, const Node& node, KernelChoice choice) {
   const bool is_known = node.as<MatMul>() != nullptr || node.as<Convolution>() != nullptr ||
                         node.as<Pool>() != nullptr;
-  if (choice == KernelChoice::own || !is_known) return false;
+  if (choice == KernelChoice::own || !is_known || !can_set_thread_count()) return false;
   // oneDNN's own limit on instructions belongs to the whole process, so Kerf never sets it.
   const Isa limit = schedule.machine().isa;
   if (limit < std::min(machine_isa(), this_processor().isa) || !fits_offsets(node)) return false;

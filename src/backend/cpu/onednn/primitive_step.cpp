@@ -6,6 +6,8 @@
 #include <list>
 #include <mutex>
 
+#include "backend/cpu/onednn/thread_count.hpp"
+
 namespace kerf::impl::cpu::onednn {
 namespace {
 
@@ -108,18 +110,6 @@ bool is_named(const dnnl::primitive_desc& primitive,
 bool is_optimized(const dnnl::primitive_desc& primitive) {
   // These are scalar, or finish with scalar post-ops and allocate large buffers on each call.
   return !is_named(primitive, {"ref", "simple", "gemm:jit", "gemm:blas"});
-}
-
-ThreadCount::ThreadCount(int threads)
-    : previous_threads_(omp_get_max_threads()), previous_dynamic_(omp_get_dynamic()) {
-  omp_set_num_threads(omp_get_max_active_levels() == 0 ? 1
-                                                       : std::min(threads, omp_get_thread_limit()));
-  omp_set_dynamic(0);
-}
-
-ThreadCount::~ThreadCount() {
-  omp_set_num_threads(previous_threads_);
-  omp_set_dynamic(previous_dynamic_);
 }
 
 Argument argument_at(int id, const Desc& desc, const View& start) {

@@ -18,20 +18,6 @@ const dnnl::engine& engine();
 bool is_named(const dnnl::primitive_desc& primitive, std::initializer_list<std::string_view> words);
 bool is_optimized(const dnnl::primitive_desc& primitive);
 
-// oneDNN plans for OpenMP's current thread count, and expects a team of exactly that size when it
-// executes. This gives the calling thread such settings until the end of the scope.
-class ThreadCount {
- public:
-  explicit ThreadCount(int threads);
-  ~ThreadCount();
-  ThreadCount(const ThreadCount&) = delete;
-  ThreadCount& operator=(const ThreadCount&) = delete;
-
- private:
-  int previous_threads_;
-  int previous_dynamic_;
-};
-
 struct Argument {
   int id = 0;  // a DNNL_ARG_ value
   Desc desc;
