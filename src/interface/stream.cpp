@@ -22,6 +22,14 @@ struct HostEvent final : Event {
   std::chrono::steady_clock::time_point time;
 };
 
+bool share_context(const Device& a, const Device& b) {
+  if (a.kind != b.kind || a.context != b.context) return false;
+  if (a.kind != KERF_ENGINE_LEVEL_ZERO || a.index == b.index) return true;
+  // Kerf has a context of its own for each driver.
+  return open_device(a, nullptr).accelerator->native_context() ==
+         open_device(b, nullptr).accelerator->native_context();
+}
+
 void check_copy(const kerf_tensor& to, const kerf_tensor& from, const Device& device) {
   const auto refuse = [&](kerf_status status, const char* rule) {
     fail(status, "cannot copy ", from.logical, " to ", to.logical, ": ", rule);
@@ -33,8 +41,7 @@ void check_copy(const kerf_tensor& to, const kerf_tensor& from, const Device& de
     refuse(KERF_INVALID_SHAPE, "the layouts differ; a Reorder op changes one into another");
   }
   for (const kerf_tensor* side : {&to, &from}) {
-    if (side->device.kind != KERF_ENGINE_CPU &&
-        (side->device.kind != device.kind || side->device.context != device.context)) {
+    if (side->device.kind != KERF_ENGINE_CPU && !share_context(side->device, device)) {
       fail(KERF_INVALID_ARGUMENT, "a stream of ", device, " cannot reach ", side->logical, " on ",
            side->device);
     }

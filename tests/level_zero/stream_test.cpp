@@ -7,7 +7,7 @@ namespace harness {
 namespace {
 
 TEST_F(LevelZero, DescribesItsDevicesAndRefusesWhatDoesNotFit) {
-  ASSERT_EQ(kerf::engine::device_count(kLevelZero), 2U);
+  ASSERT_EQ(kerf::engine::device_count(kLevelZero), 3U);
   const kerf::device_info info = kerf::engine::describe_device(kLevelZero, 1);
   EXPECT_STREQ(info.name, "Small test GPU");
   EXPECT_STREQ(info.architecture, "0x1002");
@@ -29,6 +29,34 @@ TEST_F(LevelZero, DescribesItsDevicesAndRefusesWhatDoesNotFit) {
 TEST_F(LevelZero, FindsItsDriverInTheWayThatItsLoaderPrefers) {
   const bool is_new = dlsym(RTLD_DEFAULT, "zeInitDrivers") != nullptr;
   EXPECT_EQ(driver().calls_of_driver_get == 0, is_new);
+}
+
+TEST_F(LevelZero, AGpuOfAnotherDriverHasAContextOfItsOwn) {
+  const size_t before = driver().live_objects;
+  const kerf::engine foreign(kLevelZero, {.device_index = 2});
+  expected_objects += driver().live_objects - before;  // an open device stays
+  const Net net(foreign);
+  kerf::stream own(foreign);
+  kerf::event done(foreign);
+  net.run(own);
+  own.record(done);
+  stream.wait_for(done);
+  EXPECT_TRUE(done.reached());
+  EXPECT_EQ(fetch(own, net.y), Values(kResults, 64));
+  EXPECT_TRUE(fails(status::invalid_argument, {"cannot reach"}, [&] { fetch(stream, net.y); }));
+}
+
+TEST_F(LevelZero, RefusesToLaunchOnMemoryThatTheDeviceCannotReach) {
+  Net net(gpu);
+  Values on_host(kResults);
+  const kerf::tensor elsewhere = kerf::tensor::allocate(net.y.logical(), framework().engine);
+  for (void* data : {static_cast<void*>(on_host.data()), elsewhere.data()}) {
+    net.y = kerf::tensor(net.y.logical(), gpu, data);
+    // The second call would record a list, and the third replay it.
+    for (int call = 0; call < 3; ++call) {
+      EXPECT_TRUE(fails(status::invalid_argument, {"USM"}, [&] { net.run(stream); }));
+    }
+  }
 }
 
 TEST_F(LevelZero, QueuesWorkInOrderOnEveryKindOfStream) {
@@ -66,6 +94,7 @@ TEST_F(LevelZero, TakesTheCallersMemoryAndGivesItsEvents) {
   succeed(zeMemFree(framework().context, memory));
 }
 
+// That is also more than the device allocates unless it is asked to pass its limit.
 TEST_F(LevelZero, CopiesMoreOfTheHostsMemoryThanItStagesAtOnce) {
   constexpr int64_t kCount = (5 << 20) / 2 + 3;
   const kerf::tensor on_gpu = kerf::tensor::allocate(Tensor(1, f32, {kCount}), gpu);
@@ -151,8 +180,7 @@ TEST_F(LevelZero, EventsOrderAndTimeStreamsOfAnyDeviceOrContext) {
   EXPECT_FALSE(end.reached());
   kerf::stream(framework().engine).wait_for(end);
   EXPECT_TRUE(end.reached());
-  EXPECT_GT(end.seconds_since(start), 0);
-  EXPECT_LT(end.seconds_since(start), 600);
+  EXPECT_DOUBLE_EQ(end.seconds_since(start), 2e-3) << "two readings of the timer later";
   EXPECT_TRUE(fails(status::unsupported, {"through the host"}, [&] { other.copy(far.x, near.y); }));
 }
 

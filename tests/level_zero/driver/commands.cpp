@@ -1,6 +1,5 @@
 // Queues, command lists, events and fences.
 #include <algorithm>
-#include <chrono>
 #include <cstring>
 #include <utility>
 
@@ -102,7 +101,7 @@ void append(ze_command_list_handle_t handle, Command command) {
 template <class Kind, class Handle>
 Kind& create(ze_context_handle_t context, ze_device_handle_t device, Handle* out) {
   const auto object = std::make_shared<Kind>();
-  object->parent = get<Context>(context);
+  object->parent = context_for(context, device);
   object->context = context;
   object->device = device;
   if (std::is_same_v<Kind, EventPool>) object->census = nullptr;
@@ -178,12 +177,15 @@ void append_barrier(ze_command_list_handle_t list, ze_event_handle_t signal, uin
   append(list, {.signalled = signal != nullptr ? get<Event>(signal) : nullptr});
 }
 
-// Kerf gives events to barriers and waits alone, so the rest of each call is not modelled.
+// Waits are commands of their own in Kerf, so the rest of each call is not modelled.
 void append_work(ze_command_list_handle_t list, Launch work, ze_event_handle_t signal,
                  uint32_t waits) {
-  require(signal == nullptr && waits == 0, "work names no events");
+  require(waits == 0, "work waits for no events");
+  require(signal != nullptr || get<List>(list)->state != List::State::synchronous,
+          "work on a synchronous list signals an event, without which the host may not see it");
   std::erase(work.uses, nullptr);
   append(list, {std::move(work.run), std::move(work.uses)});
+  if (signal != nullptr) append(list, {.signalled = get<Event>(signal)});
 }
 
 void append_launch(ze_command_list_handle_t list, ze_kernel_handle_t kernel,
@@ -214,16 +216,14 @@ void append_fill(ze_command_list_handle_t list, void* to, const void* pattern, s
   append_work(list, {fill, {memory_at(to, bytes)}}, signal, waits);
 }
 
-// The timer wraps round after its first reading.
+// The timer advances by a millisecond for each reading, and wraps round after the first.
 void append_timestamp(ze_command_list_handle_t list, uint64_t* to, ze_event_handle_t signal,
                       uint32_t waits, ze_event_handle_t* /*events*/) {
   const std::shared_ptr<Object> memory = memory_at(to, sizeof(*to));
   require(memory != nullptr, "a timestamp goes to memory that the driver allocated");
   const auto read_timer = [to] {
-    const auto now = std::chrono::steady_clock::now();
-    static const auto start = now;
-    const double ticks = std::chrono::duration<double>(now - start).count() * kTicksPerSecond;
-    *to = (static_cast<uint64_t>(ticks) - 1) % (uint64_t{1} << kTimestampBits);
+    static uint64_t readings = 0;
+    *to = (readings++ * (kTicksPerSecond / 1000) - 1) % (uint64_t{1} << kTimestampBits);
   };
   append_work(list, {read_timer, {memory}}, signal, waits);
 }
@@ -249,6 +249,8 @@ void create_event(ze_event_pool_handle_t handle, const ze_event_desc_t* descript
   const auto pool = get<EventPool>(handle);
   require(description->index < pool->taken.size() && !pool->taken[description->index],
           "an event has a slot of its own");
+  require((description->signal & ZE_EVENT_SCOPE_FLAG_HOST) != 0,
+          "an event shows the host what was written before it");
   pool->taken[description->index] = true;
   *out = static_cast<ze_event_handle_t>(add_flag<Event>(pool, control().live_events));
 }

@@ -1,11 +1,11 @@
 // A strict Level Zero driver for tests, which the real loader loads through ZE_ENABLE_ALT_DRIVERS.
 //
-// It has two GPUs: the first with sub-groups of 16, and a smaller one without. Work runs only when
-// the host waits for it, on an OpenCL CPU run time, and backwards between barriers. The host cannot
-// touch device memory. A call that breaks a rule of the specification ends the process.
+// Of its three GPUs, the first has sub-groups of 16 and the last a driver handle of its own. Work
+// runs only when the host waits for it, on an OpenCL CPU run time, and backwards between barriers.
+// The host cannot touch device memory. A call that breaks the specification ends the process.
 //
 // KERF_TEST_DRIVER_HOST_MEMORY: if set, kernels may use what malloc gives.
-// KERF_TEST_DRIVER_NO_SUB_GROUPS: if set, neither GPU has them.
+// KERF_TEST_DRIVER_NO_SUB_GROUPS: if set, no GPU has them.
 // KERF_TEST_DRIVER_EMULATE_SUB_GROUPS: if set, kernels that came through ocloc's stand-in shuffle
 // through local memory, and build much sooner.
 // KERF_TEST_DRIVER_KERNELS: a folder for the source of each kernel that came through ocloc's
@@ -23,7 +23,7 @@ namespace kerf::test_driver {
 
 inline constexpr size_t kUnlimited = SIZE_MAX;
 
-// Switches, for both GPUs. `Faults{}` turns all of them off.
+// Switches, for all GPUs. `Faults{}` turns all of them off.
 struct Faults {
   // After so many more, every allocation of device memory finds no room.
   size_t allocations_left = kUnlimited;

@@ -9,6 +9,9 @@
 #include <cstdlib>
 #include <cstring>
 #include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
 
 #include "level_zero/driver/programs.hpp"
 
@@ -22,16 +25,25 @@ struct Gpu {
   uint32_t cores;
   uint32_t group_size;
   uint32_t sub_group_size;
+  uint32_t driver;
 };
-constexpr std::array kGpus{Gpu{"Test GPU", 32, 1024, 16}, Gpu{"Small test GPU", 2, 256, 8}};
+constexpr std::array kGpus{Gpu{"Test GPU", 32, 1024, 16, 0}, Gpu{"Small test GPU", 2, 256, 8, 0},
+                           Gpu{"Test GPU of another family", 4, 256, 8, 1}};
+// A driver's handle points to its number.
+constexpr std::array<uint32_t, 2> kDrivers{0, 1};
 constexpr uint32_t kLocalBytes = 64 << 10;
 constexpr uint32_t kMostArguments = 256;
 constexpr size_t kMemoryBytes = size_t{2} << 30;
+// So small that tests pass it.
+constexpr size_t kLargestPlainAllocation = size_t{8} << 20;
 
 const Gpu& gpu_of(const void* handle) {
-  require(handle == kGpus.data() || handle == &kGpus[1], "a device is the driver's");
+  require(std::ranges::any_of(kGpus, [&](const Gpu& gpu) { return &gpu == handle; }),
+          "a device is the driver's");
   return *static_cast<const Gpu*>(handle);
 }
+
+uint32_t number_of(ze_driver_handle_t driver) { return *reinterpret_cast<const uint32_t*>(driver); }
 
 // False if none is left.
 bool spend(size_t& left) {
@@ -48,8 +60,8 @@ void enumerate(uint32_t total, uint32_t* count, Item* items, Describe describe) 
 }
 
 void list_drivers(uint32_t* count, ze_driver_handle_t* drivers) {
-  enumerate(1, count, drivers, [](auto& driver, uint32_t) {
-    driver = reinterpret_cast<ze_driver_handle_t>(&control());
+  enumerate(kDrivers.size(), count, drivers, [](auto& driver, uint32_t i) {
+    driver = reinterpret_cast<ze_driver_handle_t>(const_cast<uint32_t*>(&kDrivers[i]));
   });
 }
 
@@ -64,9 +76,10 @@ void init_drivers(uint32_t* count, ze_driver_handle_t* drivers, const uint32_t* 
   if ((description[4] & 1) != 0) list_drivers(count, drivers);
 }
 
-void get_devices(ze_driver_handle_t /*driver*/, uint32_t* count, ze_device_handle_t* devices) {
-  enumerate(kGpus.size(), count, devices, [](auto& device, uint32_t i) {
-    device = reinterpret_cast<ze_device_handle_t>(const_cast<Gpu*>(&kGpus[i]));
+void get_devices(ze_driver_handle_t driver, uint32_t* count, ze_device_handle_t* devices) {
+  const auto gpus = std::ranges::equal_range(kGpus, number_of(driver), {}, &Gpu::driver);
+  enumerate(gpus.size(), count, devices, [&](auto& device, uint32_t i) {
+    device = reinterpret_cast<ze_device_handle_t>(const_cast<Gpu*>(&gpus[i]));
   });
 }
 
@@ -75,7 +88,7 @@ void describe_device(ze_device_handle_t device, ze_device_properties_t* out) {
   *out = {.stype = out->stype,
           .type = ZE_DEVICE_TYPE_GPU,
           .deviceId = 0x1000 + gpu_of(device).cores,
-          .maxMemAllocSize = kMemoryBytes / 2,
+          .maxMemAllocSize = kLargestPlainAllocation,
           .numSubslicesPerSlice = gpu_of(device).cores / 2,
           .numSlices = 2,
           .timerResolution = in_ticks ? kTicksPerSecond : 1'000'000'000 / kTicksPerSecond,
@@ -110,36 +123,44 @@ void describe_access(ze_device_handle_t /*device*/, ze_device_memory_access_prop
   out->sharedSystemAllocCapabilities = reads_host_memory() ? ZE_MEMORY_ACCESS_CAP_FLAG_RW : 0;
 }
 
-// Only the first GPU can reach the other's memory.
+// The first GPU can reach the second's memory, but not the other way round.
 void describe_peer(ze_device_handle_t device, ze_device_handle_t peer, ze_bool_t* reaches) {
+  require(gpu_of(device).driver == gpu_of(peer).driver, "peers are of one driver");
   *reaches = static_cast<ze_bool_t>(&gpu_of(device) <= &gpu_of(peer));
 }
 
-void create_context(ze_driver_handle_t /*driver*/, const ze_context_desc_t* /*description*/,
+void create_context(ze_driver_handle_t driver, const ze_context_desc_t* /*description*/,
                     ze_context_handle_t* out) {
-  *out = static_cast<ze_context_handle_t>(add(std::make_shared<Context>()));
+  const auto context = std::make_shared<Context>();
+  context->driver = number_of(driver);
+  *out = static_cast<ze_context_handle_t>(add(context));
 }
 
 // It begins as NaN, and ends as near to a guard page as its alignment allows. It takes the place of
-// the one that was freed last, if it fits there.
+// the one that was freed last, if that had as many pages.
 struct Memory : Object {
   static constexpr size_t kPage = 4096;
-  static inline void* freed_last = nullptr;
+  // Still mapped, so that no other thread can take the place.
+  static inline std::span<char> freed_last;
   static inline uint64_t count = 0;
 
   Memory(size_t size, size_t alignment)
       : bytes(size),
         usable((size + kPage - 1) / kPage * kPage),
-        mapping(static_cast<char*>(
-            mmap(freed_last, usable + 2 * kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))),
+        mapping(map(usable + 2 * kPage)),
         data(mapping + kPage + (usable - size) / alignment * alignment) {
     require(mapping != MAP_FAILED, "the host has the memory");
     mprotect(mapping + kPage, usable, PROT_READ | PROT_WRITE);
     std::memset(data, 0xFF, size);
   }
+  static char* map(size_t size) {
+    if (size == freed_last.size()) return std::exchange(freed_last, {}).data();
+    return static_cast<char*>(mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  }
   void unmap() const {
-    munmap(mapping, usable + 2 * kPage);
-    freed_last = mapping;
+    if (!freed_last.empty()) munmap(freed_last.data(), freed_last.size());
+    mprotect(mapping + kPage, usable, PROT_NONE);
+    freed_last = {mapping, usable + 2 * kPage};
   }
   void expose(bool open) override {
     if (device != nullptr)
@@ -153,14 +174,23 @@ struct Memory : Object {
   char* data;
 };
 
-ze_result_t allocate(ze_context_handle_t context, const void* /*description*/, size_t bytes,
+size_t limit_under(const void* description) {
+  const auto* relaxed = static_cast<const ze_relaxed_allocation_limits_exp_desc_t*>(
+      static_cast<const ze_base_desc_t*>(description)->pNext);
+  const bool is_relaxed = relaxed != nullptr &&
+                          relaxed->stype == ZE_STRUCTURE_TYPE_RELAXED_ALLOCATION_LIMITS_EXP_DESC &&
+                          relaxed->flags == ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE;
+  return is_relaxed ? kMemoryBytes : kLargestPlainAllocation;
+}
+
+ze_result_t allocate(ze_context_handle_t context, const void* description, size_t bytes,
                      size_t alignment, ze_device_handle_t device, void** out) {
-  if (bytes == 0 || bytes > kMemoryBytes) return ZE_RESULT_ERROR_UNSUPPORTED_SIZE;
+  if (bytes == 0 || bytes > limit_under(description)) return ZE_RESULT_ERROR_UNSUPPORTED_SIZE;
   if (device != nullptr && !spend(control().faults.allocations_left)) {
     return ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY;
   }
   const auto memory = std::make_shared<Memory>(bytes, std::max<size_t>(alignment, 64));
-  memory->parent = get<Context>(context);
+  memory->parent = context_for(context, device);
   memory->context = context;
   memory->device = device;
   if (device == nullptr) memory->census = nullptr;
@@ -211,13 +241,17 @@ ze_result_t create_module(ze_context_handle_t context, ze_device_handle_t device
                           ze_module_build_log_handle_t* log_out) {
   const auto module = std::make_shared<Module>();
   const auto log = std::make_shared<BuildLog>();
-  module->parent = get<Context>(context);
+  module->parent = context_for(context, device);
   module->context = context;
   module->device = &gpu_of(device);
   if (log_out != nullptr) *log_out = static_cast<ze_module_build_log_handle_t>(add(log));
   const std::string bytes(description->pInputModule,
                           description->pInputModule + description->inputSize);
   const bool is_spirv = description->format == ZE_MODULE_FORMAT_IL_SPIRV;
+  const std::string_view flags =
+      description->pBuildFlags != nullptr ? description->pBuildFlags : "";
+  require(!is_spirv || flags.find("-ze-opt-greater-than-4GB-buffer-required") != std::string::npos,
+          "kernels are built for allocations beyond the plain limit");
   try {
     if (!spend(control().faults.builds_left)) throw std::runtime_error(kInjectedBuildLog);
     module->program.emplace(bytes, is_spirv);
@@ -273,6 +307,13 @@ void require(bool condition, const char* rule) {
   if (condition) return;
   std::fprintf(stderr, "The Level Zero test driver requires that %s.\n", rule);
   std::abort();
+}
+
+std::shared_ptr<Context> context_for(ze_context_handle_t handle, ze_device_handle_t device) {
+  auto context = get<Context>(handle);
+  require(device == nullptr || gpu_of(device).driver == context->driver,
+          "a context serves the devices of its own driver");
+  return context;
 }
 
 bool reads_host_memory() { return std::getenv("KERF_TEST_DRIVER_HOST_MEMORY") != nullptr; }

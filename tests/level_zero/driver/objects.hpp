@@ -82,7 +82,11 @@ void destroy(const void* handle) {
   remove(handle);
 }
 
-struct Context : Object {};
+struct Context : Object {
+  uint32_t driver = 0;
+};
+// The device may be null.
+std::shared_ptr<Context> context_for(ze_context_handle_t handle, ze_device_handle_t device);
 
 inline constexpr uint32_t kComputeOrdinal = 1;
 inline constexpr uint64_t kTicksPerSecond = 19'200'000;

@@ -12,6 +12,8 @@
 namespace kerf::impl::level_zero {
 namespace {
 
+constexpr const char* kQueryMemory = "query Level Zero memory";
+
 // Its arguments are state of the handle, so threads take turns from setting them to the launch.
 struct KernelObject {
   std::mutex mutex;
@@ -109,6 +111,26 @@ void* Device::allocate(size_t bytes) {
 
 void Device::deallocate(void* data) noexcept { api().zeMemFree(context_, data); }
 
+Allocation Device::allocation_at(const void* data) const {
+  ze_device_handle_t owner = nullptr;
+  ze_memory_allocation_properties_t properties{ZE_STRUCTURE_TYPE_MEMORY_ALLOCATION_PROPERTIES};
+  check(api().zeMemGetAllocProperties(context_, data, &properties, &owner), kQueryMemory);
+  if (properties.type == ZE_MEMORY_TYPE_UNKNOWN) return {};
+  return {properties.id, properties.type == ZE_MEMORY_TYPE_DEVICE ? owner : nullptr};
+}
+
+bool Device::is_usm(const void* data) const {
+  const Allocation allocation = allocation_at(data);
+  if (allocation.owner != nullptr && allocation.owner != hardware_.handle) {
+    ze_bool_t is_peer = 0;
+    check(api().zeDeviceCanAccessPeer(hardware_.handle, allocation.owner, &is_peer), kQueryMemory);
+    if (is_peer == 0) {
+      fail(KERF_UNSUPPORTED, "these two devices cannot reach each other; copy through the host");
+    }
+  }
+  return allocation.id.has_value();
+}
+
 void Device::copy_from_host(void* to, const void* from, size_t bytes) {
   copy_through_staging(static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes,
                        false);
@@ -131,10 +153,13 @@ void Device::copy_through_staging(std::byte* to, const std::byte* from, size_t b
   for (size_t done = 0; done < bytes; done += kStagingBytes) {
     const size_t piece = std::min(bytes - done, kStagingBytes);
     if (!to_host) std::memcpy(staging_, from + done, piece);
+    // Only an event or a fence makes the device's caches and the host agree.
+    const std::shared_ptr<const Signal> copied = signals_.take();
     check(api().zeCommandListAppendMemoryCopy(staging_list_.get(), to_host ? staging_ : to + done,
-                                              to_host ? from + done : staging_, piece, nullptr, 0,
-                                              nullptr),
+                                              to_host ? from + done : staging_, piece,
+                                              copied->event.get(), 0, nullptr),
           kAction);
+    copied->wait();
     if (to_host) std::memcpy(to + done, staging_, piece);
   }
 }
@@ -183,6 +208,13 @@ void Device::order_work(Queue& queue) const {
 void Device::launch(Queue& queue, void* function, uint32_t blocks, uint32_t threads,
                     std::span<void*> pointers) {
   constexpr const char* kAction = "launch a Level Zero kernel";
+  // Intel's driver takes any address. The kernel then faults, or reads zeros and writes nothing.
+  for (const void* pointer : pointers) {
+    if (hardware_.facts.reads_host_memory || is_usm(pointer)) continue;
+    fail(KERF_INVALID_ARGUMENT,
+         "a tensor or the scratch is not in USM of the engine's context, and ",
+         hardware_.facts.name, " reads no other memory");
+  }
   auto* list = static_cast<ze_command_list_handle_t>(queue.target());
   append_barrier(list);
   KernelObject& kernel = *static_cast<KernelObject*>(function);

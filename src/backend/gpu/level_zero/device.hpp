@@ -1,12 +1,15 @@
 // One GPU in one Level Zero context.
 #pragma once
 
+#include <optional>
+
 #include "backend/gpu/device.hpp"
 #include "backend/gpu/level_zero/event.hpp"
 
 namespace kerf::impl::level_zero {
 
 struct Hardware {
+  ze_driver_handle_t driver = nullptr;
   ze_device_handle_t handle = nullptr;
   uint32_t driver_version = 0;
   uint32_t compute_ordinal = 0;  // of the first group of queues that runs kernels
@@ -20,6 +23,11 @@ struct Hardware {
     return {
         .stype = ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC, .ordinal = compute_ordinal, .mode = mode};
   }
+};
+
+struct Allocation {
+  std::optional<uint64_t> id;          // none unless it is USM of the context
+  ze_device_handle_t owner = nullptr;  // null unless it is a device's own memory
 };
 
 class Device final : public gpu::Device {
@@ -39,6 +47,9 @@ class Device final : public gpu::Device {
 
   void* allocate(size_t bytes) override;
   void deallocate(void* data) noexcept override;
+  Allocation allocation_at(const void* data) const;
+  // Throws if it is USM that the device cannot reach.
+  bool is_usm(const void* data) const;
   void copy_from_host(void* to, const void* from, size_t bytes) override;
   // Between USM and the host's other memory. It blocks, but waits for no stream's work.
   void copy_through_staging(std::byte* to, const std::byte* from, size_t bytes, bool to_host);

@@ -3,8 +3,9 @@
 
 namespace kerf::impl::level_zero {
 
-// From OpenCL C to SPIR-V.
-inline constexpr const char* kFrontEndFlags = "-w";
+// From OpenCL C to SPIR-V. With no device named, ocloc switches extensions off, and only a
+// precompiled header would declare the shuffles.
+inline constexpr const char* kFrontEndFlags = "-w -Dcl_intel_subgroups";
 
 // From SPIR-V to machine code. Without these, offsets wrap at 4 GB, and quotients are too rough for
 // Quantize's ties.

@@ -1,6 +1,7 @@
 #include "backend/gpu/level_zero/platform.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <mutex>
 
@@ -44,7 +45,7 @@ std::vector<Hardware> gpus_of(ze_driver_handle_t driver) {
   check(api().zeDriverGetProperties(driver, &about), kQuery);
   std::vector<Hardware> gpus;
   for (ze_device_handle_t handle : list_of(ze_device_handle_t{}, api().zeDeviceGet, driver)) {
-    Hardware gpu{.handle = handle, .driver_version = about.driverVersion};
+    Hardware gpu{.driver = driver, .handle = handle, .driver_version = about.driverVersion};
     check(api().zeDeviceGetProperties(handle, &gpu.properties), kQuery);
     if (gpu.properties.type != ZE_DEVICE_TYPE_GPU) continue;
     check(api().zeDeviceGetComputeProperties(handle, &gpu.limits), kQuery);
@@ -78,26 +79,39 @@ std::vector<ze_driver_handle_t> start_drivers() {
   return list_of(ze_driver_handle_t{}, api().zeDriverGet);
 }
 
+// Intel gives each family of GPUs a driver, so an integrated and a discrete one are of two.
 struct Platform {
   Platform() {
     try {
-      for (ze_driver_handle_t candidate : start_drivers()) {
-        driver = candidate;
-        gpus = gpus_of(driver);
-        if (!gpus.empty()) return;
-      }
-      why_none = "no driver lists a GPU";
+      for (ze_driver_handle_t driver : start_drivers()) add_gpus_of(driver);
     } catch (const Error& error) {
       why_none = error.what();
     }
   }
 
-  ze_driver_handle_t driver = nullptr;
+  // A driver that fails does not hide the others.
+  void add_gpus_of(ze_driver_handle_t driver) {
+    try {
+      std::ranges::move(gpus_of(driver), std::back_inserter(gpus));
+    } catch (const Error& error) {
+      why_none = error.what();
+    }
+  }
+
+  ze_context_handle_t own_context(ze_driver_handle_t driver) {
+    ze_context_handle_t& context = own_contexts[driver];
+    if (context == nullptr) {
+      const ze_context_desc_t description{ZE_STRUCTURE_TYPE_CONTEXT_DESC};
+      check(api().zeContextCreate(driver, &description, &context), "create a Level Zero context");
+    }
+    return context;
+  }
+
   std::vector<Hardware> gpus;
-  std::string why_none;
+  std::string why_none = "no driver lists a GPU";
 
   std::mutex mutex;
-  ze_context_handle_t own_context = nullptr;  // for all the GPUs
+  std::map<ze_driver_handle_t, ze_context_handle_t> own_contexts;
   std::map<std::pair<size_t, void*>, std::unique_ptr<Device>> opened;
   size_t callers_devices = 0;
 };
@@ -119,15 +133,11 @@ Accelerator& open_device(size_t index, void* context) {
   const std::scoped_lock lock(all.mutex);
   std::unique_ptr<Device>& device = all.opened[{index, context}];
   if (device != nullptr) return *device;
-  if (context == nullptr && all.own_context == nullptr) {
-    const ze_context_desc_t description{ZE_STRUCTURE_TYPE_CONTEXT_DESC};
-    check(api().zeContextCreate(all.driver, &description, &all.own_context),
-          "create a Level Zero context");
-  }
+  const Hardware& gpu = all.gpus[index];
   // Modules belong to a context, so each of the caller's counts as one more device.
   device = context == nullptr
-               ? std::make_unique<Device>(index, all.gpus[index], all.own_context)
-               : std::make_unique<Device>(all.gpus.size() + all.callers_devices++, all.gpus[index],
+               ? std::make_unique<Device>(index, gpu, all.own_context(gpu.driver))
+               : std::make_unique<Device>(all.gpus.size() + all.callers_devices++, gpu,
                                           static_cast<ze_context_handle_t>(context));
   return *device;
 }

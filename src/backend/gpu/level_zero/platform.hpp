@@ -1,4 +1,4 @@
-// The GPUs of the first Level Zero driver that has any. This header needs none of Level Zero's.
+// The GPUs of all Level Zero drivers. This header needs none of Level Zero's.
 #pragma once
 
 #include "compiler/accelerator.hpp"

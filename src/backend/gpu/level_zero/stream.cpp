@@ -15,13 +15,6 @@ namespace {
 
 using CommandList = Owned<ze_command_list_handle_t>;
 
-constexpr const char* kQueryMemory = "query Level Zero memory";
-
-struct Allocation {
-  std::optional<uint64_t> id;          // none unless it is USM of the context
-  ze_device_handle_t owner = nullptr;  // null unless it is a device's own memory
-};
-
 // The commands up to a signal, and all that must outlive them.
 struct Batch {
   // Both are null on an immediate list.
@@ -128,7 +121,7 @@ class LevelZeroStream final : public gpu::Stream {
       submission.steps.append_bindings(submission.table, submission.arena, addresses);
       for (const uint64_t address : addresses) {
         const auto* data = std::bit_cast<const void*>(address);
-        if (data != nullptr) allocations_.emplace_back(data, stream.allocation_at(data).id);
+        if (data != nullptr) allocations_.emplace_back(data, stream.device_.allocation_at(data).id);
       }
     }
 
@@ -136,7 +129,7 @@ class LevelZeroStream final : public gpu::Stream {
     // freed.
     bool is_stale() const override {
       return std::ranges::any_of(allocations_, [&](const auto& known) {
-        return stream_.allocation_at(known.first).id != known.second;
+        return stream_.device_.allocation_at(known.first).id != known.second;
       });
     }
     // A list must not be submitted while it runs.
@@ -253,33 +246,10 @@ class LevelZeroStream final : public gpu::Stream {
     retire_batches();
   }
 
-  Allocation allocation_at(const void* data) const {
-    ze_device_handle_t owner = nullptr;
-    ze_memory_allocation_properties_t properties{ZE_STRUCTURE_TYPE_MEMORY_ALLOCATION_PROPERTIES};
-    check(api().zeMemGetAllocProperties(device_.context(), data, &properties, &owner),
-          kQueryMemory);
-    if (properties.type == ZE_MEMORY_TYPE_UNKNOWN) return {};
-    return {properties.id, properties.type == ZE_MEMORY_TYPE_DEVICE ? owner : nullptr};
-  }
-
-  // Throws if it is USM that the device cannot reach.
-  bool is_usm(const void* data) const {
-    const Allocation allocation = allocation_at(data);
-    ze_device_handle_t own = device_.hardware().handle;
-    if (allocation.owner != nullptr && allocation.owner != own) {
-      ze_bool_t is_peer = 0;
-      check(api().zeDeviceCanAccessPeer(own, allocation.owner, &is_peer), kQueryMemory);
-      if (is_peer == 0) {
-        fail(KERF_UNSUPPORTED, "these two devices cannot reach each other; copy through the host");
-      }
-    }
-    return allocation.id.has_value();
-  }
-
   // Nothing puts off the freeing of the host's own memory, so a copy that uses it blocks.
   void queue_copy(std::byte* to, const std::byte* from, size_t bytes) override {
-    const bool to_host = !is_usm(to);
-    const bool from_host = !is_usm(from);
+    const bool to_host = !device_.is_usm(to);
+    const bool from_host = !device_.is_usm(from);
     if (!to_host && !from_host) {
       append_barrier(open_list());
       return check(
