@@ -125,6 +125,9 @@ Problem make_problem(const std::map<const Flag*, std::string>& values, Text path
   if (problem.mode == Mode::kList && !problem.target.save_path.empty()) {
     reject("--save needs a mode that compiles");
   }
+  if (problem.mode == Mode::kList && !problem.target.stage_folder.empty()) {
+    reject("--dump-stages needs a mode that compiles");
+  }
   Target& target = problem.target;
   if (target.compilation == Compilation::kPartitions && !is_saved && target.save_path.empty() &&
       (!target.taps.empty() || target.prewarms || target.cache_bytes != 0)) {
@@ -182,7 +185,7 @@ const std::vector<Flag>& problem_flags() {
        }},
       {"--fix-times-per-prb", "N", kRun, 0, "Time this many passes instead, unless 0",
        [](Text text, Problem& p) { p.budget.fixed_passes = parse_integer(text, 0, INT32_MAX); }},
-      {"--plant-fault", "element|scale|unwritten|overrun", kRun, 0,
+      {"--plant-fault", "none|element|scale|unwritten|overrun", kRun, 0,
        "Spoil Kerf's results, to test the check", set_fault},
       {"--fault-size", "X", kRun, 0, "The relative size of that fault (default 0.5)",
        [](Text text, Problem& p) { p.fault.size = parse_real(text); }},
@@ -207,7 +210,8 @@ const std::vector<Flag>& problem_flags() {
        "strict, tf32, bf16, f16 or any; true covers integers", rewrite_by<parse_math_mode>},
       {"--symbols", "NAME:N+...", kCase, 13, "The values of the symbols in the graph's sizes",
        set_symbols},
-      {"--disable", "NAME+...", kCase, 11, "Switch off passes or patterns; see --list-passes",
+      {"--disable-passes", "NAME+...", kCase, 11,
+       "Switch off passes or patterns; see --list-passes",
        [](Text text, Problem& p) {
          for (Text name : split(text, '+')) p.rewrite.disabled_passes.insert(name);
        }},
@@ -218,7 +222,7 @@ const std::vector<Flag>& problem_flags() {
       {"--taps", "ID+...", kCase, 0, "Tap these tensors of the executable, and check them too",
        set_taps},
       {"--expected-n-partitions", "N", kCase, 3,
-       "Fail with more; 0 allows any (default 1 under the max policy)",
+       "Fail with more; 0 allows any (default 1 where max should give one)",
        [](Text text, Problem& p) { p.most_partitions = parse_integer(text, 0); }},
       {"--perf-template", "def|csv|TEXT", kReport, 0, "The line of a timed case", set_template},
       {"--dump-stages", "FOLDER", kReport, 0, "Write the IR after each stage of optimisation",
@@ -230,7 +234,7 @@ const std::vector<Flag>& problem_flags() {
        [](Text text, Problem& p) { p.explanation_path = checked_explanation_path(text); }},
       {"--profile", nullptr, kReport, 0, "After timing, show each step's time and rates",
        [](Text text, Problem& p) { p.profiles = parse_bool(text); }},
-      {"-v,--verbose", "N", kReport, 0, "Show partitions, steps and errors",
+      {"-v,--verbose", "[N]", kReport, 0, "Show partitions, steps and errors",
        [](Text text, Problem& p) { p.verbosity = static_cast<int>(parse_integer(text, 0, 99)); }},
   };
   return kFlags;

@@ -15,6 +15,7 @@ using Json = nlohmann::json;
 
 constexpr int kDeepestNesting = 64;
 constexpr int kDeepestJson = 512;
+constexpr int kMostOps = 1'000'000;
 
 // As within(), for the JSON library's errors too.
 template <class Read>
@@ -223,6 +224,9 @@ Json without_symbols(Json document, const Symbols& symbols) {
     pending.pop_back();
     if (value->is_string() && holds_sizes) *value = size_of(*value, symbols, used);
     if (!value->is_structured()) continue;
+    // As for Kerf, a member that is null is absent.
+    if (auto* members = value->get_ptr<Json::object_t*>())
+      std::erase_if(*members, [](const auto& member) { return member.second.is_null(); });
     const bool is_integer_attribute =
         value->contains("type") && ((*value)["type"] == "s64" || (*value)["type"] == "s64[]");
     for (auto item = value->begin(); item != value->end(); ++item) {
@@ -238,18 +242,24 @@ Json without_symbols(Json document, const Symbols& symbols) {
 }
 
 // The JSON library copies values by recursion, and takes 70 bytes for each bracket.
-void check_depth(std::string_view text) {
+void check_limits(std::string_view text) {
   int depth = 0;
-  bool in_string = false;
+  int ops = 0;
+  const char* string = nullptr;  // where the open one begins
+  std::string_view key;
   for (const char *at = text.data(), *end = at + text.size(); at < end; ++at) {
-    if (*at == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
+    if (string != nullptr) {
+      if (*at == '"') key = {std::exchange(string, nullptr), at};
       if (*at == '\\' && at + 1 < end) ++at;
+    } else if (*at == '"') {
+      string = at + 1;
     } else if (*at == ']' || *at == '}') {
       --depth;
     } else if ((*at == '[' || *at == '{') && ++depth > kDeepestJson) {
       reject("over the limit of ", kDeepestJson, " levels of JSON arrays and objects");
+    } else if (*at == ':' && key == "kind" && depth % 4 == 3 && ++ops > kMostOps) {
+      // An op lies 3 levels deep, and 4 more for each graph around it.
+      reject("over the limit of ", kMostOps, " ops");
     }
   }
 }
@@ -271,7 +281,7 @@ Case read_graph(const Json& document) {
 
 Case parse_case(std::string_view text, const Symbols& symbols) {
   return reading("not a valid graph", [&] {
-    check_depth(text);
+    check_limits(text);
     return read_graph(without_symbols(Json::parse(text), symbols));
   });
 }

@@ -210,11 +210,11 @@ TEST(CommandLine, ExtractsDisablesAndDumps) {
                 R"(ops \[1\])");
   expect_output(drive_case(kChain, {"--extract=3"}), 1, "no op 3");
   expect_output(drive({"--list-passes"}), 0, "before_build +merge_maps [^$]*pattern +attention ");
-  expect_output(drive_case(kChain, {"--disable=merge"}), 1, "cannot switch off");
+  expect_output(drive_case(kChain, {"--disable-passes=merge"}), 1, "cannot switch off");
 
   const TemporaryFile file(kChain);
   const std::filesystem::path folder = file.path() + ".d";
-  expect_output(drive({file.flag(), "--disable=merge_maps+inline_remaining_maps",
+  expect_output(drive({file.flag(), "--disable-passes=merge_maps+inline_remaining_maps",
                        "--dump-partitions=" + folder.string(), "--dump-stages=" + folder.string()}),
                 0, "PASSED");
   std::vector<std::string> flags{"-v"};
@@ -278,6 +278,7 @@ TEST(CommandLine, RefusesBadFlags) {
                                  "--attr-fpmath=bf16:maybe",
                                  "--mb=-1",
                                  "--start=x",
+                                 "--progress=-1",
                                  "--perf-template=%tim%",
                                  "--perf-template=%time",
                                  "--profile"}) {
@@ -285,7 +286,19 @@ TEST(CommandLine, RefusesBadFlags) {
   }
   expect_output(drive({}), 2, "--case is required");
   expect_output(drive_case(kChain, {"--mode=P", "--plant-fault=scale"}), 2, "needs --mode=C");
-  expect_output(drive({"--help"}), 0, "--policy");
+  expect_output(drive_case(kChain, {"--mode=L", "--dump-stages=x"}), 2, "a mode that compiles");
+}
+
+TEST(CommandLine, TellsOfItself) {
+  expect_output(drive({"--help"}), 0, R"(--policy max\|fusion\|debug\[,\.\.\.\])");
+  expect_output(drive({"--version"}), 0, kerf_version());
+  expect_output(drive({"--list-passes", "--engine=cpu:9"}), 2, "no device cpu:9");
+}
+
+TEST(CommandLine, AnEmptyValueIsTheDefault) {
+  expect_output(drive_case(kChain, {"--start=1", "--start=", "--progress=", "--infer-shapes=",
+                                    "--explain=", "--mode="}),
+                0, "^0:PASSED");
 }
 
 TEST(CommandLine, FlagsApplyToLaterCasesUntilAReset) {
@@ -418,6 +431,28 @@ TEST_F(Folder, WritesReports) {
   expect_output(drive_case(kChain, {"--report-json=" + path("no/r.json")}), 2, "^cannot write");
 }
 
+TEST_F(Folder, NoFileIsWrittenOverAnInputOrTwice) {
+  const std::string batch = write("batch", "--mode=P --case=graphs/chain.json");
+  for (const std::string flag : {"--report-csv=", "--report-json=", "--trace=", "--save="}) {
+    for (const std::string& input : {batch, path("graphs/../graphs/chain.json")}) {
+      expect_output(drive({flag + input, "--batch=" + batch}), 2, "would overwrite");
+    }
+    expect_output(drive({flag + path("a.json"), "--explain=" + path("a.json"), "--batch=" + batch}),
+                  2, "several cases or flags");
+  }
+  expect_output(drive({"--mb=1,2", "--dump-partitions=" + path("dumps"), "--batch=" + batch}), 2,
+                "several cases");
+  EXPECT_EQ(read("graphs/chain.json"), kChain);
+
+  const std::string model = path("model");
+  expect_output(drive_case(kChain, {"--save=" + model}), 0, "saved\n");
+  expect_output(drive({"--load=" + model, "--report-csv=" + model}), 2, "would overwrite");
+  expect_output(drive({"--load=" + model, "--save=" + model}), 0, "passed:1 ");
+  expect_output(
+      drive({"--report-csv=/dev/null", "--report-json=/dev/null", "--load", model, model}), 0,
+      "passed:2 ");
+}
+
 TEST_F(Folder, ReadsGraphsAndBatchesAsPeopleSaveThem) {
   write("mod\u00e8les \u540d/a.json",
         "\xef\xbb\xbf {\r\n\t\"graph\" : [ { \"outputs\": [{\"id\": 2}], \"name\": \"\u540d\\\"" +
@@ -498,12 +533,23 @@ TEST(Files, ReadsThemAsPeopleSaveThem) {
   const std::string saved = "\xef\xbb\xbf" + replaced(kChain, ",", ",\r\n") + "\r\n";
   expect_output(drive_case(saved), 0, "passed:1 ");
   expect_output(drive_case(graph({kTanh, kRelu})), 0, "passed:1 ");
+  expect_output(drive_case(replaced(kChain, R"("kind":)", R"("name":null,"graphs":null,"kind":)")),
+                0, "passed:1 ");
 }
 
 TEST(Files, KeepTheirStrides) {
   const std::string strided =
       graph({op("Tanh", {tensor(0, "f32", {8, 6}, {1, 11})}, {tensor(1, "f32", {8, 6}, {15, 2})})});
   expect_output(drive_case(strided), 0, "passed:1 ");
+  expect_output(drive_case(strided, {"--infer-shapes"}), 0,
+                R"("stride":\[1,11\].*"stride":\[15,2\])");
+}
+
+TEST(Files, AnUnknownOpIsNotSkippedUnderARewrite) {
+  for (const char* flag : {"--mb=2", "--in-shapes=0:3x3", "--dt=bf16"}) {
+    expect_output(drive_case(replaced(kChain, "Tanh", "Unheard"), {flag}), 1,
+                  "Unheard[^$]* skipped:0 .* failed:1 ");
+  }
 }
 
 TEST(Files, AListedIntermediateIsCheckedToo) {

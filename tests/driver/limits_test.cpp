@@ -18,7 +18,11 @@ TEST(Limits, AFilePastOneIsRefusedBeforeItIsParsed) {
   std::filesystem::resize_file(huge.path(), (size_t{1} << 30) + 1);
   const TemporaryFile deep(R"({"output_ports":)" + std::string(4'000'000, '['));
   const TemporaryFile wide(std::string("\xff\xfe{\0}\0", 6));
+  std::string ops = R"({"graph":[)";
+  for (int i = 0; i <= 1'000'000; ++i) ops += R"({"kind" :0},)";
+  const TemporaryFile many(ops);
   const ResourceCap cap(64);
+  expect_refusal(drive({many.flag()}), 1, "limit of 1000000 ops");
   expect_refusal(drive({huge.flag()}), 1, "limit of 1073741824 bytes");
   expect_refusal(drive({"--batch=" + huge.path()}), 2, "limit of 16777216 bytes");
   expect_refusal(drive({"--load=" + wide.path()}), 1, "not a saved Kerf model");
@@ -40,8 +44,9 @@ TEST(Limits, FlagsAndBatchesCannotMultiplyWithoutEnd) {
     expect_refusal(drive({"--mb=" + few, "--dt=" + few, "--policy=" + few, last}), 2,
                    "over 200000 cases");
   }
-  expect_refusal(drive({"--mb=" + commas, "--disable=" + std::string(2000, 'a'), "--case=x"}), 2,
-                 "limit of 134217728 bytes");
+  expect_refusal(
+      drive({"--mb=" + commas, "--disable-passes=" + std::string(2000, 'a'), "--case=x"}), 2,
+      "limit of 134217728 bytes");
   expect_refusal(drive({"--in-shapes=0:*" + std::string(100'000, 'b'), "--case=x"}), 2,
                  "rank is over 12");
 }
