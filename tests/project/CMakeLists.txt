@@ -1,4 +1,4 @@
-# Checks of the project as its users meet it. Each is a CMake script.
+# Checks of the project as its users meet it.
 function(kerf_add_script_test name)
   add_test(NAME ${name}
            COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DBUILD=${PROJECT_BINARY_DIR}
@@ -8,6 +8,14 @@ function(kerf_add_script_test name)
 endfunction()
 
 kerf_add_script_test(readme_example)
+find_package(Python3 3.9 COMPONENTS Interpreter)
+if(TARGET benchdnn_graph AND Python3_FOUND)
+  add_test(NAME manual COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/manual.py
+                               $<TARGET_FILE:benchdnn_graph>)
+else()
+  add_test(NAME manual COMMAND ${CMAKE_COMMAND} -E echo "Skipped: it needs Python and the driver")
+endif()
+set_tests_properties(manual PROPERTIES LABELS cpu SKIP_REGULAR_EXPRESSION "Skipped: ")
 if(KERF_SANITIZER)
   add_test(NAME install_and_find_package
            COMMAND ${CMAKE_COMMAND} -E echo "Skipped: outside programs lack the sanitizer's run time")
