@@ -125,7 +125,7 @@ class FlagWriter {
     if (form == "TEXT") return dice_.pick({"%-time%,%Gflops%", "%prb%%", "%+Kbw%"});
     if (form == "FILE" || form == "FOLDER") return dice_.pick({"model", "model", "case.json", "."});
     if (form == "X") return dice_.pick({"0.5", "nan", "1e300", "-1"});
-    return form == "N" || form == "MS" ? size() : form;
+    return form == "N" || form == "[N]" || form == "MS" ? size() : form;
   }
 
   const std::string& graph_;
