@@ -105,6 +105,8 @@ class View:
             self.device_index,
             self.writable,
         ) = kept.fields()
+        if self.bits % 8:  # packed or padded, by a flag that nanobind hides
+            raise InvalidDataTypeError(f"this {_name_of(self.source)} must be given as its bytes")
         self.dtype = extension or _BY_CODE.get((code, self.bits))
         self.dims: tuple[int, ...] = tuple(dims)
         self.strides: tuple[int, ...] = tuple(strides)
@@ -129,7 +131,7 @@ class View:
         if 0 in self.dims:
             return 0
         last = sum((dim - 1) * stride for dim, stride in zip(self.dims, self.strides, strict=True))
-        return ((last + 1) * self.bits + 7) // 8
+        return (last + 1) * self.bits // 8
 
     def check_device(self, logical: LogicalTensor, engine: Engine) -> None:
         if engine.kind == EngineKind.cpu or logical.property == Property.host_scalar:
@@ -205,7 +207,8 @@ def _capsule(array: Any, stream: Stream | None) -> Any:
         if stream and on_cuda and array.__dlpack_device__()[0] in _CUDA_ORDERED:
             options["stream"] = stream.native or LEGACY_DEFAULT_STREAM
         try:
-            return array.__dlpack__(max_version=(1, 1), **options)
+            # Left to itself a producer may give a copy, and what Kerf writes there would be lost.
+            return array.__dlpack__(max_version=(1, 1), copy=False, **options)
         except TypeError:  # from a producer older than DLPack 1.0
             return array.__dlpack__(**options)
     except (BufferError, ValueError) as error:

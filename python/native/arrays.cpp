@@ -23,7 +23,10 @@ std::optional<array_view> view_array(nb::handle source) {
 any_tuple view_fields(const array_view& view) {
   const auto& array = view.array;
   const nb::dlpack::dtype type = array.dtype();
-  return nb::make_tuple(to_address(array.data()), type.code, type.bits * type.lanes,
+  // A vector is of no type that Kerf has, though a pair of f16 has the code and the size of an f32.
+  constexpr std::uint8_t kOpaque = 3;
+  const std::uint8_t code = type.lanes == 1 ? type.code : kOpaque;
+  return nb::make_tuple(to_address(array.data()), code, type.bits * type.lanes,
                         copy(array.shape_ptr(), array.ndim()),
                         copy(array.stride_ptr(), array.ndim()), array.device_type(),
                         array.device_id(), view.writable);

@@ -145,11 +145,11 @@ class ManagedTensor(ctypes.Structure):
 class OldProducer:
     """Gives a 2x3 array with a byte offset and without strides."""
 
-    def __init__(self, device=(1, 0)):
+    def __init__(self, device=(1, 0), dtype=(2, 32, 1, 0)):
         self.memory, self.deleted, self.device = np.arange(8, dtype="f"), [], device
         shape, deleter = (ctypes.c_int64 * 2)(2, 3), ManagedTensor.Deleter(self.deleted.append)
         self.managed = ManagedTensor(
-            self.memory.ctypes.data, device, 2, (2, 32, 1, 0), shape, None, 8, None, deleter
+            self.memory.ctypes.data, device, 2, dtype, shape, None, 8, None, deleter
         )
 
     def __dlpack_device__(self):
@@ -168,6 +168,29 @@ def test_an_old_capsule_with_an_offset_and_no_strides_is_read_and_freed_once():
     assert wrap(producer).numpy().tolist() == [[2, 3, 4], [5, 6, 7]]
     gc.collect()
     assert len(producer.deleted) == 1
+
+
+def test_a_vector_is_not_taken_for_a_wider_number():
+    with pytest.raises(kerf.InvalidDataTypeError):
+        wrap(OldProducer(dtype=(2, 16, 2, 0)))
+
+
+def test_elements_of_less_than_a_byte_are_refused():
+    with pytest.raises(kerf.InvalidDataTypeError, match="as its bytes"):
+        kerf.Tensor(
+            kerf.LogicalTensor(0, "u4", [2, 3]), kerf.Engine(), OldProducer(dtype=(1, 4, 1, 0))
+        )
+
+
+def test_a_producer_may_not_give_a_copy():
+    class Copier:
+        def __dlpack__(self, *, copy=None, **options):
+            if copy is False:
+                raise BufferError("it can only copy")
+            return np.zeros(2, "f").__dlpack__(**options)
+
+    with pytest.raises(kerf.InvalidArgumentError, match="only copy"):
+        wrap(Copier())
 
 
 def test_a_device_array_is_refused_on_the_cpu(layer):
