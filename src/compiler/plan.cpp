@@ -170,7 +170,9 @@ void Plan::run(std::byte* const* inputs, std::byte* const* outputs, std::byte* s
 
 void Plan::make_constants(Queue* queue, std::byte* const* inputs,
                           const ConstantClient& constants) const {
-  constants.bind(table_of_sources(inputs).data(), queue);
+  const ConstantClient::Pin pin = constants.bind(table_of_sources(inputs).data(), queue);
+  // The graph may wait for their event.
+  if (queue != nullptr && queue->capturing()) queue->keep(pin);
 }
 
 void Plan::submit(Queue& queue, std::byte* const* inputs, std::byte* const* outputs,

@@ -45,6 +45,22 @@ std::byte* own_scratch(kerf_stream& stream, Workspace& workspace, size_t bytes) 
   return arena->data();
 }
 
+// A captured graph reads the executable's copies of its constants, and may outlive it.
+void share_constants_with_capture(const Run& run, const Setting& setting) {
+  const kerf_stream& stream = run.stream;
+  if (stream.queue == nullptr || setting.options.constants.empty()) return;
+  const Queue::Execution execution(*stream.queue, nullptr);
+  if (!stream.queue->capturing()) return;
+  for (const BoundConstant& constant : setting.options.constants) {
+    if (constant.device == stream.engine.device) stream.queue->keep(constant.owner);
+  }
+  const std::scoped_lock lock(setting.constant_copies.mutex);
+  for (const auto& [source, copy] : setting.constant_copies.by_source) {
+    const auto& [address, bytes, engine] = source;
+    if (engine == run.engine) stream.queue->keep(copy.lock());
+  }
+}
+
 void refuse_capture(const kerf_stream& stream) {
   if (stream.queue == nullptr) return;
   if (const Queue::Execution execution(*stream.queue, nullptr); stream.queue->capturing()) {
@@ -116,6 +132,7 @@ void Executable::execute(const ShapePlan& plan, Run run, Workspace& workspace,
     refuse_capture(run.stream);
     run.crew = &loan.emplace(crews_).crew();
   }
+  share_constants_with_capture(run, *setting_);
   // The table begins with each engine's scratch.
   std::vector<std::byte*>& table = workspace.table;
   table.resize(std::max(table.size(), engines().size() + body.table_size));

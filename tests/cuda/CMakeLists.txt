@@ -16,7 +16,6 @@ target_sources(cuda_test PRIVATE ../api/api.cpp)
 target_compile_options(cuda_test PRIVATE -O0)
 set_source_files_properties(loading_test.cpp PROPERTIES COMPILE_DEFINITIONS
                             KERF_TOOLKIT_LIBRARIES="${kerf_cuda_libraries}")
-kerf_use_stand_ins(cuda_test KERF_STAND_IN_DEVICES=90,80,75,130)
 
 # The pitfalls put their tensors between guard pages of their own, in the host's memory.
 # Each new graph costs a run of the host's compiler, so the sweeps over variants take one policy.
@@ -42,3 +41,4 @@ if(KERF_BUILD_DRIVER)
     add_subdirectory(vendors)
   endif()
 endif()
+kerf_use_stand_ins(cuda_test KERF_STAND_IN_DEVICES=90,80,75,130 ${library_stand_ins})

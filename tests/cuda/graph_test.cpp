@@ -1,34 +1,13 @@
 // CUDA graphs: those that the caller captures, and those that Kerf replays.
 #include <thread>
 
-#include "cuda/fixture.hpp"
+#include "api/on_device.hpp"
+#include "cuda/captured_graph.hpp"
 
 namespace harness {
 namespace {
 
 using kerf::tensor;
-
-// In the strictest mode, which frameworks use.
-class CapturedGraph {
- public:
-  CapturedGraph(CUstream stream, const std::function<void()>& work) {
-    EXPECT_EQ(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
-    EXPECT_NO_THROW(work());
-    CUgraph graph = nullptr;
-    EXPECT_EQ(cuStreamEndCapture(stream, &graph), CUDA_SUCCESS);
-    EXPECT_EQ(cuGraphInstantiate(&executable_, graph, 0), CUDA_SUCCESS);
-    cuGraphDestroy(graph);
-  }
-  CapturedGraph(const CapturedGraph&) = delete;
-  ~CapturedGraph() { cuGraphExecDestroy(executable_); }
-
-  void launch(const kerf::stream& stream) const {
-    EXPECT_EQ(cuGraphLaunch(executable_, static_cast<CUstream>(stream.native())), CUDA_SUCCESS);
-  }
-
- private:
-  CUgraphExec executable_ = nullptr;
-};
 
 class Capture : public Cuda {
  protected:
@@ -135,6 +114,39 @@ TEST_F(Capture, OwnsItsKernelsScratchAndConstantsUntilItsLastLaunchEnds) {
     EXPECT_TRUE(same(fetch(stream, large.y), {64}));
     EXPECT_EQ(stand_in::resources().modules, 0U);
   }
+}
+
+TEST_F(Capture, OfAnExecutableOwnsItsBoundConstants) {
+  kerf::graph g;
+  const Tensor x = g.input(f32, {8}), w = g.constant(f32, {8}), y = g.add("Add", {x, w});
+  const tensor input = tensor::allocate(x, gpu), output = tensor::allocate(y, gpu);
+  const Values weights(8, 2);
+  const CapturedGraph graph = capture([&] {
+    const kerf::engine cpu(kerf::engine_kind::cpu);
+    kerf::executable(g, gpu, {.constants = {{w, cpu, weights.data()}}})
+        .run(capturing, {input}, {output});
+  });
+  settle();
+  fill(stream, input, {3});
+  graph.launch(stream);
+  EXPECT_TRUE(same(fetch(stream, output), {5}));
+}
+
+TEST_F(Capture, OfAPrewarmOwnsTheEventThatItWaitsFor) {
+  std::optional<Layer> layer(std::in_place, gpu);
+  const auto prewarm = [&](kerf::stream& on) {
+    layer->model.prewarm(on, {{layer->x.with_dims({3, 8})}});
+  };
+  {
+    kerf::stream short_lived(gpu);
+    prewarm(short_lived);
+  }
+  const Calls waits("cuStreamWaitEvent");
+  const CapturedGraph graph = capture([&] { prewarm(capturing); });
+  EXPECT_GT(waits.count(), 0U);
+  layer.reset();
+  settle();
+  graph.launch(stream);
 }
 
 TEST_F(Capture, SurvivesCompilingAllocatingAndDestroyingOnAnyThread) {

@@ -1,7 +1,9 @@
 // How kernels are compiled, shared and kept on disk.
+#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
@@ -145,19 +147,26 @@ TEST_F(DiskCache, ABinaryThatTheDriverRefusesIsCompiledAgain) {
   EXPECT_TRUE(stand_in::clear_failure());
 }
 
+// A fork cannot use the driver, so each writer is this test in a new program.
 TEST_F(DiskCache, ProcessesWriteAndReadItAtOnce) {
-  std::vector<pid_t> children;
-  for (int i = 0; i < 4; ++i) {
-    children.push_back(fork());
-    if (children.back() != 0) continue;
-    // Each round writes every entry again.
+  constexpr const char* kShared = "KERF_TEST_SHARED_CACHE";
+  if (const char* shared = std::getenv(kShared)) {
+    setenv("KERF_CACHE_DIR", shared, 1);
+    compiles_for_net();
     for (int round = 0; round < 20; ++round) {
-      stand_in::inject_failure("cuModuleLoadData", CUDA_ERROR_INVALID_IMAGE,
-                               round == 0 ? SIZE_MAX : 0);
-      if (compiles_for_net() == 0 && round != 0) _exit(2);
+      stand_in::inject_failure("cuModuleLoadData", CUDA_ERROR_INVALID_IMAGE);
+      EXPECT_GT(compiles_for_net(), 0U);
     }
-    _exit(HasFailure() ? 1 : 0);
+    return;
   }
+  std::string program = "/proc/self/exe", brief = "--gtest_brief=1";
+  std::string filter = "--gtest_filter=DiskCache.ProcessesWriteAndReadItAtOnce";
+  const std::array<char*, 4> arguments{program.data(), filter.data(), brief.data()};
+  std::array<pid_t, 4> children{};
+  setenv(kShared, folder.c_str(), 1);
+  for (pid_t& child : children)
+    EXPECT_EQ(posix_spawn(&child, arguments[0], nullptr, nullptr, arguments.data(), environ), 0);
+  unsetenv(kShared);
   for (const pid_t child : children) {
     int result = -1;
     waitpid(child, &result, 0);

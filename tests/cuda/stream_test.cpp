@@ -198,6 +198,22 @@ TEST_F(Cuda, ProfilesTimeEachStepWithoutWaiting) {
   EXPECT_TRUE(same(fetch(stream, net.y), {64}));
 }
 
+// Every call of the driver fails there, as it does once the driver has shut down at exit.
+TEST_F(Cuda, AForkIsToldWhyItFailsAndMayDestroyItsHandles) {
+  std::optional<Net> net(std::in_place, gpu);
+  for (int i = 0; i < 3; ++i) net->run(stream);
+  const auto in_the_fork = [&] {
+    const bool is_told = fails(status::runtime_error, {"forked"}, [&] { net->run(stream); });
+    net.reset();
+    stream = {};
+    kerf::clear_cache(kerf::cache::compile);
+    std::_Exit(is_told ? 0 : 1);
+  };
+  GTEST_FLAG_SET(death_test_style, "fast");
+  EXPECT_EXIT(in_the_fork(), testing::ExitedWithCode(0), "");
+  EXPECT_TRUE(same(fetch(stream, net->y), {64}));
+}
+
 TEST_F(Cuda, ThreadsShareACompiledPartitionAndItsConstants) {
   const Net shared(gpu);
   std::vector<std::jthread> threads;

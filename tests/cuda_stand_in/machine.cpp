@@ -21,6 +21,7 @@ struct Failure {
 };
 
 std::optional<Failure> planned_failure;
+pid_t starter = 0;  // the process that called cuInit, whose forks cannot use the driver
 
 std::map<std::string, size_t>& call_counts() {
   static auto* const counts = new std::map<std::string, size_t>;
@@ -140,6 +141,7 @@ CUresult call(const char* function, unsigned traits, const std::function<void()>
   ++call_counts()[""];
   if (has(kBlocking)) ++state.blocking_calls;
   try {
+    if (state.initialized && getpid() != starter) throw Refusal(CUDA_ERROR_NOT_INITIALIZED);
     require(!state.in_callback, CUDA_ERROR_NOT_PERMITTED, "a callback may not call the driver");
     require(has(kNoInit) || state.initialized, CUDA_ERROR_NOT_INITIALIZED, "cuInit comes first");
     const Device* device = has(kNoContext) ? nullptr : &current_device();
@@ -208,6 +210,7 @@ CUresult cuInit(unsigned flags) {
     require(flags == 0, CUDA_ERROR_INVALID_VALUE, "the flags must be 0");
     if (machine().devices.empty()) throw Refusal(CUDA_ERROR_NO_DEVICE);
     machine().initialized = true;
+    starter = getpid();
   });
 }
 
@@ -230,6 +233,7 @@ CUresult cuGetErrorName(CUresult error, const char** name) {
   switch (error) {
     KERF_NAME(CUDA_ERROR_INVALID_VALUE)
     KERF_NAME(CUDA_ERROR_OUT_OF_MEMORY)
+    KERF_NAME(CUDA_ERROR_NOT_INITIALIZED)
     KERF_NAME(CUDA_ERROR_NO_DEVICE)
     KERF_NAME(CUDA_ERROR_INVALID_IMAGE)
     KERF_NAME(CUDA_ERROR_INVALID_HANDLE)

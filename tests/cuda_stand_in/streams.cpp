@@ -25,6 +25,13 @@ namespace {
 
 using Time = std::chrono::steady_clock::time_point;
 
+// No two events get the same time, however coarse the host's clock is.
+Time next_time() {
+  static Time last;
+  last = std::max(std::chrono::steady_clock::now(), last + std::chrono::microseconds(1));
+  return last;
+}
+
 struct Event {
   Device* device = nullptr;
   bool timed = false;
@@ -224,7 +231,7 @@ CUresult cuEventRecord(CUevent handle, CUstream stream_handle) {
     event.stream = stream.shared_from_this();
     event.time = std::make_shared<Time>();
     if (stream.capture != nullptr) return;
-    stream.push([time = event.time] { *time = std::chrono::steady_clock::now(); });
+    stream.push([time = event.time] { *time = next_time(); });
     event.position = stream.queued();
   });
 }

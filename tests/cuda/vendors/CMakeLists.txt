@@ -19,8 +19,10 @@ target_link_libraries(kerf_cublaslt_stand_in PRIVATE ${CUBLASLT_LIBRARY})
 target_include_directories(kerf_cudnn_stand_in SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
 target_compile_definitions(kerf_cudnn_stand_in PRIVATE KERF_REAL_CUDNN="${CUDNN_LIBRARY}")
 
-kerf_use_stand_ins(cuda_vendors_test KERF_CUBLASLT_LIBRARY=$<TARGET_FILE:kerf_cublaslt_stand_in>
-                   KERF_CUDNN_LIBRARY=$<TARGET_FILE:kerf_cudnn_stand_in>)
+set(library_stand_ins KERF_CUBLASLT_LIBRARY=$<TARGET_FILE:kerf_cublaslt_stand_in>
+                      KERF_CUDNN_LIBRARY=$<TARGET_FILE:kerf_cudnn_stand_in>)
+set(library_stand_ins ${library_stand_ins} PARENT_SCOPE)
+kerf_use_stand_ins(cuda_vendors_test ${library_stand_ins})
 
 add_test(NAME cuda_without_cublaslt
          COMMAND benchdnn_graph --engine=cuda -v --case=${PROJECT_SOURCE_DIR}/workloads/small_mlp_f32.json)

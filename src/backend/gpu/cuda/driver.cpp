@@ -29,7 +29,10 @@ void fail_with(CUresult result, const char* action) {
   driver().cuGetErrorString(result, &meaning);
   fail(result == CUDA_ERROR_OUT_OF_MEMORY ? KERF_OUT_OF_MEMORY : KERF_RUNTIME_ERROR, "cannot ",
        action, ": ", name != nullptr ? name : concat("CUDA error ", static_cast<int>(result)),
-       meaning != nullptr ? concat(" (", meaning, ")") : "");
+       meaning != nullptr ? concat(" (", meaning, ")") : "",
+       result == CUDA_ERROR_NOT_INITIALIZED
+           ? "; a process cannot use CUDA if it was forked from one that had started it"
+           : "");
 }
 
 ContextScope::ContextScope(CUcontext context) {

@@ -127,6 +127,7 @@ cublasLtMatmulPreferenceOpaque_t preference_of(const Gemm& gemm) {
 }
 
 struct Planned {
+  CUcontext context;
   cublasLtHandle_t handle;
   Gemm gemm;
   // The library takes them as pointers to non-const, and only reads them.
@@ -134,6 +135,7 @@ struct Planned {
   cublasLtMatmulHeuristicResult_t choice{};
 
   void operator()(std::span<void*> pointers, void* workspace, CUstream stream) const {
+    const SideScope scope(context);  // a first launch may load a kernel
     cublasLtMatmulDescOpaque_t operation = operation_of(gemm, pointers.back());
     require(api().cublasLtMatmul(handle, &operation, &gemm.alpha, pointers[0], &a, pointers[1], &b,
                                  &gemm.beta, pointers[gemm.c ? 3 : 2], &c, pointers[2], &d,
@@ -153,7 +155,8 @@ std::optional<LibraryCall> Library::plan(const Gemm& gemm) const {
     require(api().cublasLtCreate(&created), "start it");
     handle_ = created;
   }
-  Planned planned{static_cast<cublasLtHandle_t>(handle_),
+  Planned planned{device_.context(),
+                  static_cast<cublasLtHandle_t>(handle_),
                   gemm,
                   layout_of(gemm.a, gemm.batch),
                   layout_of(gemm.b, gemm.batch),

@@ -230,8 +230,10 @@ std::string add_backward(gpu::Schedule& schedule, const Library& library, const 
   Causal causal = Causal::none;
   const TermId keep = fold_masks(scores, causal);
   // There it scores the padding of the last tile as 0, which can overflow and make dQ NaN.
-  require(scores.bias == kNoTerm || chain.space.back() % 128 != 64,
-          "its gradient is faulty with a mask over this many keys");
+  const int64_t keys = chain.space.back();
+  const bool hides_padding = causal != Causal::none && scores.bias == kNoTerm &&
+                             chain.space[chain.space.rank() - 2] <= keys;
+  require(keys % 128 != 64 || hides_padding, "its gradient is faulty over this many keys");
 
   std::vector<View> gradients;
   for (const WeightedSum* sum : pass.gradients) {

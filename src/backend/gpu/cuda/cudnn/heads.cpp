@@ -117,6 +117,13 @@ TensorId Heads::write(View& result, bool may_have_gaps) {
 
 void Heads::add_job(const Library& library, std::string kernel, Node node,
                     std::optional<Job> fallback) {
+  // It builds plans for both of these, which then fail at their launch or give wrong results.
+  constexpr int64_t kLongestGridSide = 65535;
+  const Sizes& queries = graph.tensors[graph.operations[0].inputs[0]].dims;
+  if (std::max(queries[0], queries[1]) > kLongestGridSide) {
+    fail(KERF_UNSUPPORTED, "it takes at most ", kLongestGridSide, " sequences and as many heads");
+  }
+  if (queries[2] == 1) fail(KERF_UNSUPPORTED, "it is faulty for a single query");
   graph.allows_slow_engines = true;
   LibraryCall call = library.plan(graph, std::move(kernel));
   call.arguments = arguments_;

@@ -80,9 +80,11 @@ Library::Outcome Library::build(const Graph& graph) const {
     require(api().cudnnCreate(&created), "start it", KERF_UNSUPPORTED);
     handle->native = created;
   }
-  // A plan unloads its kernels.
-  const auto release = [context = device_.context()](const Plan* plan) {
-    release_quietly(context, std::default_delete<const Plan>(), plan);
+  // A plan unloads its kernels, which queued work may still need.
+  const auto release = [&device = device_](const Plan* plan) {
+    device.after_queued_work([context = device.context(), plan] {
+      release_quietly(context, std::default_delete<const Plan>(), plan);
+    });
   };
   try {
     return {graph, {build_plan(graph, planner_.native, device_.architecture()).release(), release}};
@@ -111,8 +113,9 @@ LibraryCall Library::plan(const Graph& graph, std::string kernel) const {
   if (plan == nullptr) fail(KERF_UNSUPPORTED, recent_.front().refusal);
   return {.kernel = std::move(kernel),
           .workspace_bytes = plan->workspace_bytes(),
-          .queue = [plan, &runner = runner_](std::span<void*> pointers, void* workspace,
-                                             CUstream stream) {
+          .queue = [plan, &runner = runner_, context = device_.context()](
+                       std::span<void*> pointers, void* workspace, CUstream stream) {
+            const SideScope scope(context);  // a first launch may load a kernel
             const std::scoped_lock running(runner.mutex);
             require(api().cudnnSetStream(static_cast<cudnnHandle_t>(runner.native), stream),
                     "give cuDNN the stream", KERF_RUNTIME_ERROR);
