@@ -91,7 +91,6 @@ Tensor Builder::input(Type type, const Dims& dims, Role role) {
 }
 
 Tensor Builder::literal(Type type, float value) {
-  has_infinities_ = has_infinities_ || std::isinf(value);
   return add("Fill", {}, {{"shape", Dims{}}, {"value", value}}, type);
 }
 
@@ -123,12 +122,6 @@ double Builder::guess_magnitude(const Op& op) const {
 
 Tensors Builder::add_op(Op op) {
   op.id = new_id();
-  // Before a softmax, the driver makes such a number -inf.
-  const auto is_number = [&](const Tensor& x) {
-    return is_input(x) && is_real(x.type) && count_of(x) == 1;
-  };
-  has_infinities_ =
-      has_infinities_ || (op.kind == "Select" && std::ranges::any_of(op.inputs, is_number));
   for (Tensor& output : op.outputs) output.id = new_id();
   if (!std::ranges::all_of(op.outputs, &Tensor::has_rank)) {
     calling_kerf([&] {

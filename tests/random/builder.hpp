@@ -106,8 +106,6 @@ class Builder : public Dice {
   // A rough guess at its elements, by which recipes keep clear of overflow.
   double magnitude(const Tensor& x) const;
 
-  bool has_infinities() const { return has_infinities_; }
-
   // Chooses the layouts and properties of the ports.
   Case finish();
 
@@ -130,7 +128,6 @@ class Builder : public Dice {
   Type real_type_;
   uint64_t next_id_;
   int depth_ = 0;
-  bool has_infinities_ = false;
 };
 
 }  // namespace benchdnn::random

@@ -183,9 +183,7 @@ class Quantization {
         attributes_ = {{"qtype", "per_channel"}, {"axis", b.spelled(axis, std::ssize(dims))}};
       }
     }
-    // The driver keeps such weights near their zero point, and at the end of the range they cancel.
-    const bool needs_middle = role == Role::kWeights && !is_dynamic_ && format.lowest == 0;
-    const bool has_zero_points = !format.is_float() && (needs_middle || b.chance(0.6));
+    const bool has_zero_points = !format.is_float() && b.chance(0.6);
     if (is_dynamic_) {
       parameters_.push_back(b.weights(scale_type, scale_dims));
       if (!has_zero_points) return;
@@ -310,8 +308,6 @@ Tensor requantized(Builder& b, const Tensor& x) {
 }
 
 Tensor dequantized(Builder& b, Type type, const Dims& dims, int64_t channel_axis, Role role) {
-  // An infinity that meets compressed weights may give NaN, as doc/architecture.md says.
-  if (b.has_infinities()) return b.input(type, dims, role);
   const Type stored = stored_type(b, role == Role::kWeights ? 0.35 : 0.05);
   if (!dims.empty() && b.misses()) channel_axis = b.between(0, std::ssize(dims) - 1);
   const Type wide = b.chance(0.7) ? type : kF32;

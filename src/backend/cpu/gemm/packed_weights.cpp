@@ -1,6 +1,7 @@
 #include "backend/cpu/gemm/packed_weights.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "backend/cpu/axes.hpp"
@@ -12,6 +13,9 @@ namespace {
 
 constexpr int64_t kWidestPanel = kMaxTileVectors * kMaxLanes;
 constexpr int64_t kRowsAtOnce = 32;
+
+// A number for each column of a panel.
+using Row = std::array<float, kWidestPanel>;
 
 class PackStep final : public Step {
  public:
@@ -66,13 +70,17 @@ class PackStep final : public Step {
     std::array<uint32_t, kWidestPanel> corrections{};
 
     for (int64_t segment = 0; segment < format_.segments; ++segment) {
-      if (format_.header_rows > 0) write_header(frame, segment, panel, to);
-      to += format_.header_rows * row_bytes;
       const int64_t offset = matrices_.offset(matrix, 0) + segments_.offset(segment, 0);
+      std::optional<Row> shifts;
+      if (format_.header_rows > 0) shifts = write_header(frame, segment, offset, panel, to);
+      to += format_.header_rows * row_bytes;
       for (int64_t k = 0; k < format_.depth; k += kRowsAtOnce) {
         const int64_t rows = std::min(kRowsAtOnce, format_.depth - k);
         float* values = per_word == 1 ? reinterpret_cast<float*>(to) : numbers.data();
         read(frame, views_.weights, offset + k * depth_stride, rows, panel, values);
+        for (int64_t r = 0; shifts && r < rows; ++r) {
+          for (int64_t c = 0; c < width; ++c) values[r * width + c] -= (*shifts)[c];
+        }
         std::fill(values + rows * width, values + round_up(rows, per_word) * width, centre_);
         for (int64_t r = 0; r < rows; r += per_word, to += row_bytes) {
           if (per_word > 1) kernels_.encode(format_.bits, values + r * width, width, centre_, to);
@@ -88,7 +96,32 @@ class PackStep final : public Step {
     std::memcpy(start, corrections.data(), format_.leading_rows() * row_bytes);
   }
 
-  void write_header(const Frame& frame, int64_t segment, int64_t panel, std::byte* to) const {
+  // A kernel takes the zero point's share off a finished sum, which cancels if all the weights lie
+  // near a zero point that is far from the centre. Such columns are stored less their zero point,
+  // and this gives what more than the centre that takes off. Others show within a few rows.
+  std::optional<Row> find_shifts(const Frame& frame, int64_t offset, int64_t panel,
+                                 const float* zero_points) const {
+    const int64_t count = std::min(format_.panel_width, format_.cols - panel * format_.panel_width);
+    Row shifts{};
+    for (int64_t c = 0; c < count; ++c) {
+      const bool is_whole = zero_points[c] == std::trunc(zero_points[c]);
+      shifts[c] = is_whole ? zero_points[c] - centre_ : 0;
+    }
+    Row weights;
+    for (int64_t k = 0; std::ranges::any_of(shifts, [](float x) { return x != 0; }); ++k) {
+      if (k == format_.depth) return shifts;
+      read(frame, views_.weights, offset + k * views_.weights.strides[views_.weights.rank() - 2], 1,
+           panel, weights.data());
+      for (int64_t c = 0; c < count; ++c) {
+        shifts[c] = 2 * std::abs(weights[c] - zero_points[c]) < std::abs(shifts[c]) ? shifts[c] : 0;
+      }
+    }
+    return std::nullopt;
+  }
+
+  // Gives the shifts of the segment's weights, which begin at `offset`.
+  std::optional<Row> write_header(const Frame& frame, int64_t segment, int64_t offset,
+                                  int64_t panel, std::byte* to) const {
     const int64_t width = format_.panel_width;
     alignas(kCacheLine) std::array<float, 2 * kWidestPanel> rows{};
     const bool shared = format_.header_rows == 1;
@@ -98,12 +131,14 @@ class PackStep final : public Step {
          {std::pair{&views_.scales, scales}, {&views_.zero_points, zero_points}}) {
       if (*view) read(frame, **view, segment * (*view)->strides[0], 1, panel, row);
     }
-    for (int64_t c = 0; c < width; ++c) zero_points[c] -= centre_;
+    const std::optional<Row> shifts = find_shifts(frame, offset, panel, zero_points);
+    for (int64_t c = 0; c < width; ++c) zero_points[c] -= centre_ + (shifts ? (*shifts)[c] : 0);
     if (shared) {
       kernels_.encode(16, rows.data(), width, 0, to);
     } else {
       std::memcpy(to, rows.data(), 2 * width * kWordBytes);
     }
+    return shifts;
   }
 
   PackedFormat format_;

@@ -210,14 +210,47 @@ constexpr std::array kByRows{multiply_rows<kBits, kDot, 1>, multiply_rows<kBits,
                              multiply_rows<kBits, kDot, 3>,
                              multiply_rows<kBits, kDot, kMaxCompactRows>};
 
-void multiply(const CompactFormat& format, const Tile& tile, [[maybe_unused]] Dot dot,
-              int64_t rows) {
+void multiply_in_registers(const CompactFormat& format, const Tile& tile, [[maybe_unused]] Dot dot,
+                           int64_t rows) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
   if (dot == Dot::bf16) return kByRows<4, Dot::bf16>[rows - 1](format, tile);
 #endif
   (format.bits == 16  ? kByRows<16>
    : format.bits == 8 ? kByRows<8>
                       : kByRows<4>)[rows - 1](format, tile);
+}
+
+// Takes the zero point off each weight before it is multiplied.
+HWY_NOINLINE void multiply_expanded(const CompactFormat& format, const Tile& tile, Dot dot,
+                                    const std::byte* row, float* sums) {
+  constexpr int64_t kWidth = kTileVectors * kLanes;
+  const int64_t places = 32 / format.bits;
+  alignas(kCacheLine) std::array<float, 8 * kWidth> weights;
+  std::fill_n(sums, kWidth, 0.0F);
+  for (int64_t k = 0; k < tile.words * places; ++k) {
+    if (k % places == 0) {
+      expand(format, tile.panel, k / places, k / places + 1, Dot::f32,
+             reinterpret_cast<std::byte*>(weights.data()));
+    }
+    const Floats x =
+        splat(dot == Dot::bf16 ? hwy::F32FromBF16(reinterpret_cast<const bfloat16_t*>(row)[k])
+                               : reinterpret_cast<const float*>(row)[k]);
+    for (int64_t c = 0; c < kWidth; c += kLanes) {
+      store(hn::MulAdd(x, load(&weights[k % places * kWidth + c]), load(sums + c)), sums + c);
+    }
+  }
+}
+
+void multiply(const CompactFormat& format, const Tile& tile, Dot dot, int64_t rows) {
+  multiply_in_registers(format, tile, dot, rows);
+  // Where the source is infinite, the zero point's share of a sum can turn it into NaN.
+  for (int64_t r = 0; format.bits < 16 && r < rows; ++r) {
+    float* sums = tile.sums + r * tile.sums_stride;
+    Floats total = load(sums);
+    for (int v = 1; v < kTileVectors; ++v) total += load(sums + v * kLanes);
+    if (!hn::AllFalse(kF32, hn::IsNaN(total)))
+      multiply_expanded(format, tile, dot, tile.rows[r], sums);
+  }
 }
 
 }  // namespace
