@@ -30,6 +30,9 @@ double tanh_distribution(double x) {
   return kSigmoid(2 * kGeluSlope * x * (1 + kGeluCubic * x * x));
 }
 
+// Beyond this, the slopes of GELU and Mish have reached their limits of 0 and 1.
+double within_curve(double x) { return kClamp(x, -1000, 1000); }
+
 bool uses_tanh(const Op& op) { return op.choice("mode", "gelu_erf") == "gelu_tanh"; }
 
 Array slope_of(const Call& call) {
@@ -134,10 +137,12 @@ void add_piecewise_gradients(OpTable& table) {
 }
 
 void gelu_gradient(Call& call) {
-  const auto by_erf = [](double x) {
+  const auto by_erf = [](double given) {
+    const double x = within_curve(given);
     return normal_distribution(x) + x * std::exp(-x * x / 2) * kGeluSlope / 2;
   };
-  const auto by_tanh = [](double x) {
+  const auto by_tanh = [](double given) {
+    const double x = within_curve(given);
     const double p = tanh_distribution(x);
     return p + x * p * (1 - p) * 2 * kGeluSlope * (1 + 3 * kGeluCubic * x * x);
   };
@@ -175,7 +180,8 @@ void add_smooth_gradients(OpTable& table) {
         kCancellingApproximation);
   };
   table["MishBackward"] = [](Call& call) {
-    const auto derivative = [](double x) {
+    const auto derivative = [](double given) {
+      const double x = within_curve(given);
       const double t = tanh_of_softplus(x);
       return t + x * kSigmoid(x) * (1 - t * t);
     };

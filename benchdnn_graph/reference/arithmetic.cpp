@@ -23,7 +23,9 @@ Number floored(Number remainder, Number divisor) {
 }
 
 double floor_divide(double x, double y) {
-  return y == 0 ? x / y : std::rint((x - floored(std::fmod(x, y), y)) / y);
+  if (y == 0) return x / y;
+  const double remainder = std::fmod(x, y);
+  return std::rint((x - remainder) / y) - (floored(remainder, y) == remainder ? 0 : 1);
 }
 
 bool truncates(const Op& op) { return op.choice("mode", "floor") == "trunc"; }
@@ -84,8 +86,9 @@ uint64_t power(int64_t base, int64_t exponent) {
 
 void compute_integers(Call& call, IntegerRule rule) {
   const Format& format = call.input_format(0);
+  const auto bits_of = call.integer_reader(call.input(0), call.inputs.back());
   const auto compute = [&](double x, double y) {
-    return wrap(rule(static_cast<int64_t>(to_bits(x)), static_cast<int64_t>(to_bits(y))), format);
+    return wrap(rule(static_cast<int64_t>(bits_of(x)), static_cast<int64_t>(bits_of(y))), format);
   };
   call.give(map(compute, call.input(0), call.inputs.back()));
 }

@@ -31,8 +31,9 @@ void rotate_pairs(Call& call) {
 }
 
 // [..., H, M, K] times [..., Hk, K, N]. The heads of a group are more rows of one product.
-Array multiply_heads(const Array& a, const Array& b) {
-  if (a.rank() == 2) return multiply_matrices(a, b);
+Array multiply_heads(const Array& a, const Array& b, bool is_sparse = false) {
+  const auto multiply = is_sparse ? multiply_sparse_matrices : multiply_matrices;
+  if (a.rank() == 2) return multiply(a, b);
   const size_t axis = a.axis(-3);
   const int64_t heads = a.dims()[axis];
   const int64_t rows = a.dims()[axis + 1];
@@ -41,7 +42,7 @@ Array multiply_heads(const Array& a, const Array& b) {
   Dims dims = a.dims();
   dims[axis] = groups;
   dims[axis + 1] = groups == 0 ? 0 : heads / groups * rows;
-  const Array product = multiply_matrices(a.reshaped(dims), b);
+  const Array product = multiply(a.reshaped(dims), b);
   dims = product.dims();
   dims[axis] = heads;
   dims[axis + 1] = rows;
@@ -118,7 +119,7 @@ void attend(Call& call) {
   // A score's absolute error is its share's relative error.
   const double score_term = std::abs(scale) * query.root_mean_square() * key.root_mean_square();
   slack.absolute += (2 + Slack::of_sum(depth, score_term).absolute) * std::sqrt(keys) * term;
-  call.give(multiply_heads(shares, value), slack);
+  call.give(multiply_heads(shares, value, call.skips_hidden), slack);
 }
 
 }  // namespace

@@ -1,12 +1,14 @@
 #include "reference/call.hpp"
 
+#include "data/random.hpp"
+
 namespace benchdnn {
 
 // Each addition rounds the running sum, and those errors add up like a random walk.
 Slack Slack::of_sum(int64_t terms, double term) {
   const double root = std::sqrt(static_cast<double>(terms));
   const double growth = 1 + 0.25 * root;
-  return {growth, growth * root * term};
+  return {growth, growth * root * term, true};
 }
 
 const Format& Call::input_format(size_t port) const {
@@ -67,6 +69,25 @@ Dims Call::result_dims(size_t port, const std::string& attribute, size_t rank) c
   return dims;
 }
 
+std::function<uint64_t(double)> Call::integer_reader(const Array& a, const Array& b) {
+  const auto is_vague = [](double x) { return std::abs(x) >= 0x1p53; };
+  const auto has_vague = [&](const Array& array) {
+    return *fold(
+                {}, 0, [&](double found, double x) { return is_vague(x) ? 1 : found; }, array)
+                .data() != 0;
+  };
+  if ((!has_vague(a) && !has_vague(b)) || !imitates()) return to_bits;
+  return [=, key = random_bits(random_bits(op.id) + sample)](double x) {
+    if (!is_vague(x)) return to_bits(x);
+    const uint64_t bits = random_bits(key ^ std::bit_cast<uint64_t>(x));
+    // Small steps are the likely ones, and only steps inward exist at the ends of the range.
+    const uint64_t half_gap = uint64_t{1} << (std::ilogb(x) - 53);
+    const uint64_t step = (bits % (half_gap + 1)) >> (bits >> 61);
+    const bool rises = std::abs(x) == 0x1p63 ? x < 0 : (bits >> 60) % 2 == 0;
+    return rises ? to_bits(x) + step : to_bits(x) - step;
+  };
+}
+
 double wrap(uint64_t bits, const Format& format) {
   const int unused = 64 - format.bits;
   bits <<= unused;
@@ -84,8 +105,10 @@ Array cast(Call& call, Array array, const Format& from, const Format& to) {
                               std::move(array), call.inputs_are_exact);
   }
   if (to.is_float()) return array;
-  if (!from.is_float())
-    return map([&](double x) { return wrap(to_bits(x), to); }, std::move(array));
+  if (!from.is_float()) {
+    const auto bits_of = call.integer_reader(array, array);
+    return map([&](double x) { return wrap(bits_of(x), to); }, std::move(array));
+  }
   // The largest s64 is not a double, and loads as the power of two above it.
   const double highest = to.type == KERF_TYPE_S64 ? 0x1p63 : to.highest;
   const auto truncate = [&](double x) {

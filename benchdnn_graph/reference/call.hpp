@@ -15,6 +15,9 @@ namespace benchdnn {
 struct Slack {
   double relative = 0;
   double absolute = 0;
+  // The op folds many terms, so their order matters: results that are equal in exact arithmetic
+  // may come out apart.
+  bool folds = false;
 
   // Of a sum of `terms` values of typical size `term`, added one by one.
   static Slack of_sum(int64_t terms, double term);
@@ -38,6 +41,7 @@ struct Call {
   bool is_imitation = false;
   int sample = 0;                // the imitation's number
   bool inputs_are_exact = true;  // no rounding has touched them
+  bool skips_hidden = false;     // what a mask of positions hides is left out of products
   bool asked_about_imitation = false;
   std::vector<Array> inputs;
   std::vector<Output> outputs;
@@ -84,6 +88,10 @@ struct Call {
     };
     return map(tip, std::move(array));
   }
+
+  // Gives a function from an element of these operands to its bits. Beyond 2^53 a double stands for
+  // many integers, and an imitation takes any of them.
+  std::function<uint64_t(double)> integer_reader(const Array& a, const Array& b);
 
   void give(Array array, Slack slack = {}) { outputs.push_back({std::move(array), slack}); }
 };

@@ -1,8 +1,11 @@
 #include "reference/evaluate.hpp"
 
+#include <cfloat>
+
 #include "case/vectorized.hpp"
 #include "data/random.hpp"
 #include "reference/call.hpp"
+#include "reference/hidden_scores.hpp"
 
 namespace benchdnn {
 namespace {
@@ -87,6 +90,24 @@ BENCHDNN_VECTORIZED void spoil(std::span<double> values, Errors errors) {
   }
 }
 
+// The same, with what a correct op may also do, though it seldom matters.
+void spoil_freely(std::span<double> values, int64_t first_place, bool folds, const Errors& errors) {
+  const bool flushes = errors.seed % 2 == 0;
+  for (double& value : values) {
+    const double x = value;
+    Errors own = errors;
+    if (folds) own.seed = random_bits(errors.seed + static_cast<uint64_t>(first_place++));
+    spoil({&value, 1}, own);
+    // Noise alone never gives an exact 0, as a difference or an underflow does.
+    if (flushes && std::abs(x) < std::max<double>(3 * errors.absolute, FLT_MIN)) value = 0;
+    // Partial sums can overflow with either sign.
+    const double reach = (std::isfinite(x) ? std::abs(x) : 0) + errors.absolute / kF32Roundoff;
+    if (folds && reach > FLT_MAX && !std::isnan(x)) {
+      value = std::array{value, HUGE_VAL, -HUGE_VAL, std::nan("")}[own.seed % 4];
+    }
+  }
+}
+
 Array add_errors(Call::Output output, const Tensor& tensor, int sample) {
   const Format& format = format_of(tensor.type);
   const bool has_slack = output.slack.relative > 0 || output.slack.absolute > 0;
@@ -105,7 +126,9 @@ Array add_errors(Call::Output output, const Tensor& tensor, int sample) {
     const double* from = output.array.data() + run.offsets[0];
     double* to = result.data() + run.index;
     for (int64_t i = 0; from != to && i < run.count; ++i) to[i] = from[i * run.steps[0]];
-    spoil({to, static_cast<size_t>(run.count)}, errors);
+    const std::span values(to, run.count);
+    if (sample < kFirstFurtherSample || !has_slack) return spoil(values, errors);
+    spoil_freely(values, run.index, output.slack.folds, errors);
   });
   return result;
 }
@@ -117,13 +140,13 @@ using Passes = std::vector<Array>;
 bool sees_it_unrounded(const Call& call, size_t port) {
   const bool is_narrow =
       call.op.inputs[port].type == KERF_TYPE_BF16 || call.op.inputs[port].type == KERF_TYPE_F16;
-  if (call.sample < kFirstFusedSample || !is_narrow) return false;
+  if (call.sample < kFirstFurtherSample || !is_narrow) return false;
   return random_bits(random_bits(call.op.id) + static_cast<uint64_t>(call.sample)) % 4 == 0;
 }
 
 // One call for each pass, all of them run.
 std::vector<Call> run_passes(const Call& blank, std::vector<Passes> inputs,
-                             const std::vector<int>& samples) {
+                             const std::vector<int>& samples, const HiddenScores& hidden) {
   std::vector<Call> calls;
   for (size_t pass = 0; pass <= samples.size(); ++pass) {
     Call call = blank;
@@ -133,11 +156,13 @@ std::vector<Call> run_passes(const Call& blank, std::vector<Passes> inputs,
       call.inputs.push_back(input[sees_it_unrounded(call, call.inputs.size()) ? 0 : pass]);
       call.inputs_are_exact = call.inputs_are_exact && call.inputs.back().is(input[0]);
     }
+    if (call.sample >= kFirstFurtherSample && call.sample % 3 == 0) hidden.skip_in(call);
     calls.push_back(std::move(call));
   }
   inputs.clear();
   for (Call& call : calls) {
-    if (call.is_imitation && call.inputs_are_exact && !calls[0].asked_about_imitation) {
+    if (call.is_imitation && call.inputs_are_exact && !call.skips_hidden &&
+        !calls[0].asked_about_imitation) {
       call.outputs = calls[0].outputs;
     } else {
       run_op(call);
@@ -193,9 +218,12 @@ class Evaluator {
   }
 
  private:
-  std::vector<Passes> compute(const Op& op, const Op* reader, std::vector<Passes> operands) const {
+  std::vector<Passes> compute(const Op& op, const Op* reader, std::vector<Passes> operands) {
     const Call blank{.op = op, .reader = reader, .math_mode = math_mode_};
-    std::vector<Call> calls = run_passes(blank, std::move(operands), samples_);
+    std::vector<Call> calls = run_passes(blank, std::move(operands), samples_, hidden_);
+    if (!op.outputs.empty() && !samples_.empty() && samples_.back() >= kFirstFurtherSample) {
+      hidden_.follow(op, calls[0].outputs[0].array);
+    }
     std::vector<Passes> outputs(op.outputs.size());
     for (size_t port = 0; port < op.outputs.size(); ++port) {
       outputs[port].push_back(std::move(calls[0].outputs[port].array));
@@ -248,6 +276,7 @@ class Evaluator {
   kerf_math_mode math_mode_;
   const Buffers& inputs_;
   const std::vector<int>& samples_;
+  HiddenScores hidden_;
 };
 
 }  // namespace

@@ -17,12 +17,12 @@ struct Evaluation {
   int64_t elements = 0;  // read and written by all ops in one pass: a measure of the cost
 };
 
-inline constexpr int kFirstFusedSample = 16;
+inline constexpr int kFirstFurtherSample = 16;
 
 // For each sample number, the reference also imitates a library that fuses nothing: each op has the
 // errors of f32 arithmetic and rounds to its output's type. Sample 0 rounds to nearest, and the
-// others round at random, each in its own way. From kFirstFusedSample on, some ops get their bf16
-// and f16 inputs unrounded.
+// others round at random, each in its own way. From kFirstFurtherSample on, they also take the
+// liberties that seldom matter, which doc/testing.md lists.
 Evaluation evaluate(const Case& graph, const Buffers& inputs, const std::vector<int>& samples = {});
 
 // The exact outputs of one op.

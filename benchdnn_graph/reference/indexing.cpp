@@ -64,8 +64,11 @@ void gather(Call& call) {
 }
 
 // Adds as the type does: integers wrap around.
-double add_in(const Format& format, double a, double b) {
-  return format.is_float() ? a + b : wrap(to_bits(a) + to_bits(b), format);
+std::function<double(double, double)> adder_for(Call& call) {
+  const Format& format = call.input_format(0);
+  if (format.is_float()) return std::plus<>();
+  return [&format, bits_of = call.integer_reader(call.input(0), call.inputs.back())](
+             double a, double b) { return wrap(bits_of(a) + bits_of(b), format); };
 }
 
 void scatter(Call& call) {
@@ -73,10 +76,10 @@ void scatter(Call& call) {
   const Array updates = call.input(2).dense();
   const Indexing indexing = make_indexing(call, result);
   if (updates.dims() != indexing.indices.dims()) reject("updates has the wrong dims");
-  const Format& format = call.input_format(0);
+  const auto add = adder_for(call);
   const bool adds = call.op.choice("reduction", "none") == "add";
   indexing.for_each(result, [&](int64_t place, double& element) {
-    element = adds ? add_in(format, element, updates.data()[place]) : updates.data()[place];
+    element = adds ? add(element, updates.data()[place]) : updates.data()[place];
   });
   const int64_t terms = 2 + terms_per_element(result.dims(), updates);
   call.give(result, adds ? Slack::of_sum(terms, updates.root_mean_square()) : Slack{});
@@ -134,7 +137,7 @@ void sum_cumulatively(Call& call) {
   const int64_t axis = call.op.integer("axis");
   const bool exclusive = call.op.flag("exclusive", false);
   const bool reverse = call.op.flag("reverse", false);
-  const Format& format = call.input_format(0);
+  const auto add = adder_for(call);
   const Array rows = call.input(0).with_axis_moved(axis, -1).copy();
   const int64_t length = rows.dims().back();
   const Slack slack = Slack::of_sum(length, rows.root_mean_square());
@@ -142,7 +145,7 @@ void sum_cumulatively(Call& call) {
     double sum = 0;
     for (int64_t i = 0; i < length; ++i) {
       double& element = rows.data()[first + (reverse ? length - 1 - i : i)];
-      const double before = std::exchange(sum, add_in(format, sum, element));
+      const double before = std::exchange(sum, add(sum, element));
       element = exclusive ? before : sum;
     }
   }

@@ -42,11 +42,11 @@ struct Moments {
       return sum + (x - m) * (x - m) * share;
     };
     variance = fold(dims, count == 0 ? std::nan("") : 0, add, source, mean);
-    slack = {1 + Slack::of_sum(count, 0).relative, 2};
+    slack = {1 + Slack::of_sum(count, 0).relative, 2, true};
   }
 
   void give(Call& call, const Dims& dims) const {
-    call.give(mean.reshaped(dims), {slack.relative, scale});
+    call.give(mean.reshaped(dims), {slack.relative, scale, true});
     call.give(variance.reshaped(dims), slack);
   }
 };
@@ -107,8 +107,12 @@ void normalize_batch_for_inference(Call& call) {
   Array result = scale_and_shift(
       standardize(call.input(0), call.per_channel(3), call.per_channel(4), call.op.real("epsilon")),
       call.per_channel(1), call.per_channel(2));
-  // Folded into one scale and one shift, which may cancel.
-  const Slack slack = {2, result.root_mean_square()};
+  // Folded into one scale and one shift, it has the errors of three terms, even where they cancel.
+  const auto scaled = [](double mean, double scale, double gamma) { return mean * scale * gamma; };
+  const Array shift = map(scaled, call.input(3),
+                          inverse_deviation(call.input(4), call.op.real("epsilon")), call.input(1));
+  const Slack slack = {2, std::hypot(result.root_mean_square(), 2 * shift.root_mean_square(),
+                                     2 * call.input(2).root_mean_square())};
   call.give(std::move(result), slack);
 }
 
@@ -128,7 +132,7 @@ void normalize_batch_for_training(Call& call) {
   const auto blend = [momentum = call.op.real("momentum", 0.5)](double running, double batch) {
     return momentum * running + (1 - momentum) * batch;
   };
-  call.give(map(blend, call.input(1), moments.mean.reshaped(channels)), {1, moments.scale});
+  call.give(map(blend, call.input(1), moments.mean.reshaped(channels)), {1, moments.scale, true});
   call.give(map(blend, call.input(2), moments.variance.reshaped(channels)), moments.slack);
   moments.give(call, channels);
 }
@@ -152,7 +156,7 @@ void differentiate(Call& call, const Dims& axes, const Array& gamma, const Dims&
                                                                 double sum, double factor) {
     return factor * (dy - mean - x * sum * share);
   };
-  call.give(map(project, std::move(weighted), standard, shift, tilt, scale), {3, 2 * term});
+  call.give(map(project, std::move(weighted), standard, shift, tilt, scale), {3, 2 * term, true});
   if (call.op.outputs.size() == 1) return;
   const Slack of_sum =
       Slack::of_sum(terms_per_element(parameter_dims, gradient), gradient.root_mean_square());

@@ -129,4 +129,19 @@ Array multiply_matrices(const Array& a, const Array& b) {
   return result;
 }
 
+Array multiply_sparse_matrices(const Array& a, const Array& b) {
+  const Array dense = multiply_matrices(a, b);
+  if (std::ranges::none_of(dense.values(), [](double x) { return std::isnan(x); })) return dense;
+  const auto with_axis = [](const Array& array, int64_t from_end) {
+    Dims dims = array.dims();
+    dims.insert(dims.end() - from_end, 1);
+    return array.reshaped(dims);
+  };
+  const auto add = [](double sum, double x, double y) {
+    return x == 0 || y == 0 ? sum : sum + x * y;
+  };
+  return fold(with_axis(dense, 1).dims(), 0, add, with_axis(a, 0), with_axis(b, 2))
+      .reshaped(dense.dims());
+}
+
 }  // namespace benchdnn

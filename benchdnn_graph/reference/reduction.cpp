@@ -16,15 +16,38 @@ Array product_to(const Dims& dims, const Array& array) {
   return fold(dims, 1, std::multiplies<>(), array);
 }
 
-// Each gives the slack of folding `count` values of typical size `term`.
-Slack exact(int64_t /*count*/, double /*term*/) { return {}; }
-Slack without_cancelling(int64_t count, double /*term*/) { return Slack::of_sum(count, 0); }
-Slack averaging(int64_t count, double term) {
-  return Slack::of_sum(count, term / static_cast<double>(std::max<int64_t>(count, 1)));
+// The chance that two finite elements, drawn at random, are equal.
+double chance_of_equals(const Array& array) {
+  const Array copy = array.copy();
+  const auto finite =
+      std::ranges::partition(copy.values(), [](double x) { return !std::isfinite(x); });
+  std::ranges::sort(finite);
+  double pairs = 0;
+  for (auto first = finite.begin(); first != finite.end();) {
+    const auto end = std::upper_bound(first, finite.end(), *first);
+    pairs += std::pow(end - std::exchange(first, end), 2);
+  }
+  return pairs == 0 ? 0 : pairs / std::pow(finite.size(), 2);
 }
-Slack multiplying(int64_t count, double /*term*/) { return {std::sqrt(count)}; }
 
-auto reduction(Array (*reduce)(const Dims&, const Array&), Slack (*slack)(int64_t, double)) {
+// Each gives the slack of folding `count` of the terms.
+Slack exact(int64_t /*count*/, const Array& /*terms*/) { return {}; }
+Slack summing(int64_t count, const Array& terms) {
+  return Slack::of_sum(count, terms.root_mean_square());
+}
+Slack without_cancelling(int64_t count, const Array& /*terms*/) { return Slack::of_sum(count, 0); }
+Slack averaging(int64_t count, const Array& terms) {
+  return Slack::of_sum(count,
+                       terms.root_mean_square() / static_cast<double>(std::max<int64_t>(count, 1)));
+}
+// Equal factors, taken in pairs, repeat one rounding m/2 times, the next m/4 times, and so on. With
+// each rounding's variance of 1/3, that sums to a variance of (m/3)^2.
+Slack multiplying(int64_t count, const Array& terms) {
+  const auto n = static_cast<double>(count);
+  return {.relative = std::sqrt(n + chance_of_equals(terms) * n * n / 9), .folds = true};
+}
+
+auto reduction(Array (*reduce)(const Dims&, const Array&), Slack (*slack)(int64_t, const Array&)) {
   return [=](Call& call) {
     const Array& source = call.input(0);
     const Dims axes = call.integers(1, "axes");
@@ -35,8 +58,7 @@ auto reduction(Array (*reduce)(const Dims&, const Array&), Slack (*slack)(int64_
       for (const int64_t axis : axes) dims[source.axis(axis)] = -1;
       std::erase(dims, -1);
     }
-    call.give(result.reshaped(dims),
-              slack(terms_per_element(dims, source), source.root_mean_square()));
+    call.give(result.reshaped(dims), slack(terms_per_element(dims, source), source));
   };
 }
 
@@ -61,7 +83,7 @@ void softmax(Call& call, bool gives_logarithm) {
   const Array total = sum_to(rows.dims, powers);
   const Array log_total = map([](double x) { return std::log(x); }, total);
   const double growth = 2 + Slack::of_sum(rows.length, 0).relative;
-  const Slack of_logarithm = {1, growth};
+  const Slack of_logarithm = {1, growth, true};
   if (gives_logarithm) {
     const auto subtract = [](double x, double top, double log_sum) { return x - top - log_sum; };
     call.give(map(subtract, call.take(0), peak, log_total), of_logarithm);
@@ -69,7 +91,7 @@ void softmax(Call& call, bool gives_logarithm) {
     const auto divide = [=](double x, double sum) {
       return empty_is_zero && sum == 0 ? 0 : x / sum;
     };
-    call.give(map(divide, std::move(powers), total), {growth});
+    call.give(map(divide, std::move(powers), total), {growth, 0, true});
   }
   const auto add = [=](double top, double log_sum) {
     return empty_is_zero && top == -HUGE_VAL ? 0 : top + log_sum;
@@ -86,7 +108,7 @@ void softmax_gradient(Call& call) {
   const double of_sum = Slack::of_sum(rows.length, share).absolute;
   call.give(map([](double dy, double y, double sum) { return y * (dy - sum); }, call.take(0),
                 call.take(1), total),
-            {2 + of_sum, (1 + of_sum) * term});
+            {2 + of_sum, (1 + of_sum) * term, true});
 }
 
 void log_softmax_gradient(Call& call) {
@@ -97,7 +119,7 @@ void log_softmax_gradient(Call& call) {
   // The largest shares are some times the typical one.
   call.give(map([](double dy, double share, double sum) { return dy - share * sum; }, call.take(0),
                 shares, total),
-            {2, 4 * of_sum.absolute * shares.root_mean_square()});
+            {2, 4 * of_sum.absolute * shares.root_mean_square(), true});
 }
 
 void bias_gradient(Call& call) {
@@ -111,7 +133,7 @@ void bias_gradient(Call& call) {
 }  // namespace
 
 void add_reduction_ops(OpTable& table) {
-  table["ReduceSum"] = reduction(sum_to, Slack::of_sum);
+  table["ReduceSum"] = reduction(sum_to, summing);
   table["ReduceMean"] = reduction(mean_to, averaging);
   table["ReduceMax"] = reduction(max_to, exact);
   table["ReduceMin"] = reduction(min_to, exact);
