@@ -7,6 +7,7 @@ function(kerf_add_script_test name)
   set_tests_properties(${name} PROPERTIES LABELS cpu SKIP_REGULAR_EXPRESSION "Skipped: ")
 endfunction()
 
+kerf_add_script_test(layers)
 kerf_add_script_test(readme_example)
 find_package(Python3 3.9 COMPONENTS Interpreter)
 if(TARGET benchdnn_graph AND Python3_FOUND)
