@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <random>
+#include <utility>
 
 #include "backends/fixture.hpp"
 
@@ -275,6 +276,26 @@ TEST_F(Outside, RunsItsPassesAtEveryStage) {
   EXPECT_EQ(std::ranges::count(kerf::passes(cpu), "at3", &kerf::pass_info::name), 1);
   g.disable_pass("at4");
   EXPECT_EQ(run({{x, {-3}}}), Values{6});
+}
+
+TEST_F(Outside, APassGetsNoIdTwiceAmongNestedGraphs) {
+  std::vector<uint64_t> ids;
+  const auto draw = [&](const kerf::subgraph& /*ops*/, kerf::rewrite& changes) {
+    ids.insert(ids.end(), {changes.new_id(), changes.new_id()});
+  };
+  attach({.name = "mine", .passes = {{"draw", kerf::stage::original, draw}}});
+  const Tensor x = g.input(f32, {1});
+  const auto branch = [&](kerf::graph& inner) { return inner.add("Abs", {x}); };
+  g.add_if(g.input(kerf::data_type::boolean, {1}), branch, branch);
+  const auto drawn = [&] {
+    const kerf::executable model(g, cpu);
+    return std::exchange(ids, {});
+  };
+  std::vector<uint64_t> first = drawn();
+  EXPECT_EQ(first, drawn());  // or a saved model's kernels would not be found again
+  ASSERT_EQ(first.size(), 6U);
+  std::ranges::sort(first);
+  EXPECT_EQ(std::ranges::adjacent_find(first), first.end());
 }
 
 TEST_F(Outside, APassThatBreaksTheGraphIsNamed) {

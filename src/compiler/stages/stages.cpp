@@ -33,6 +33,10 @@ constexpr auto kOpPasses = std::to_array<OpPass>({
      "Removes a Quantize that only undoes a Dequantize."},
 });
 
+// The ids that back ends' passes get lie from 2^62 up to 2^63.
+constexpr uint64_t kIdsInRange = uint64_t{1} << 24;
+constexpr uint64_t kIdRanges = uint64_t{1} << 38;
+
 class StageRunner {
  public:
   StageRunner(Subgraph& whole, Offers offers, Removals* removals = nullptr)
@@ -153,16 +157,29 @@ class StageRunner {
     credit_removals(std::exchange(hooks_that_changed_, ""));
   }
 
+  // New ids count down from near the top, since ops that were removed may have had the low ones.
+  // Each nested graph has a runner of its own, and no op id is in two graphs but those of Kerf's
+  // Assigns. So the lowest other one picks a range, and the same one in every process.
   void note_ids() {
     if (!taken_ids_.empty()) return;
     for (const LogicalTensor& input : whole_.inputs) taken_ids_.insert(input.id);
+    uint64_t lowest = UINT64_MAX;
     for (const Op& op : whole_.ops) {
-      taken_ids_.insert(op.id);
-      for (const LogicalTensor& output : op.outputs) taken_ids_.insert(output.id);
+      note_ids_of(op);
+      if (op.kind != "Assign") lowest = std::min(lowest, op.id);
+    }
+    next_id_ = INT64_MAX - lowest % kIdRanges * kIdsInRange;
+  }
+
+  void note_ids_of(const Op& op) {
+    taken_ids_.insert(op.id);
+    for (const LogicalTensor& output : op.outputs) taken_ids_.insert(output.id);
+    for (const NestedGraph& nested : op.graphs) {
+      for (const LogicalTensor& parameter : nested.parameters) taken_ids_.insert(parameter.id);
+      for (const Op& inner : *nested.ops) note_ids_of(inner);
     }
   }
 
-  // From the top, since ops that were removed may have had the low ones.
   uint64_t new_id() {
     while (taken_ids_.contains(next_id_)) --next_id_;
     return next_id_--;
@@ -176,7 +193,7 @@ class StageRunner {
   bool changed_ = false;
   bool hooked_ = false;
   std::unordered_set<uint64_t> taken_ids_;
-  uint64_t next_id_ = INT64_MAX;
+  uint64_t next_id_ = 0;
 };
 
 // At each op too, where a back end looks when the graph is cut. Returns whether any was variable.
