@@ -151,7 +151,10 @@ class PlanCollector : Collector {
       symbols_.set(symbol.name, symbol.value, "the plan");
     }
     for (const StageRecord& record : plan.records()) add(record, {}, nullptr);
-    result_.scratch_bytes = plan.scratch_bytes();
+    result_.scratch_bytes = plan.scratch_bytes();  // on the first engine
+    for (const auto& [engine, bytes] : plan.body->scratch_bytes) {
+      if (engine != 0) result_.scratch_bytes += bytes;
+    }
     result_.constant_bytes = plan.body->constant_bytes;
     return std::move(result_);
   }

@@ -30,6 +30,13 @@ TEST_F(Explained, ListsTheCopiesToAGpuAndBack) {
             std::tuple(y.id(), engine_kind::cuda, engine_kind::cpu));
 }
 
+TEST_F(Explained, CountsTheScratchOfEveryEngine) {
+  const kerf::placement on_gpu{{{g.producer(y), cuda}}};
+  const kerf::plan plan = kerf::executable(g, {cpu, cuda}, {.placement = on_gpu}).plan();
+  EXPECT_EQ(plan.scratch_bytes(), 0U);
+  EXPECT_EQ(kerf::explanation(plan).scratch_bytes(), x.bytes() + y.bytes());
+}
+
 TEST_F(Explained, SaysWhyTheFirstEngineWasPassedOver) {
   const auto expect_on_cpu = [&](const kerf::placement& rules, kerf::rule rule, const char* by) {
     const kerf::explanation explained = explain(rules);
