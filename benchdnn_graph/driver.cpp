@@ -50,6 +50,8 @@ class Workload {
     if (expectations_.empty()) expectations_ = make_expectations(graph, inputs());
     return expectations_;
   }
+  // Whether it was expected.
+  bool drop_expectation(uint64_t id) { return expectations_.erase(id) != 0; }
 
   const std::string flags;
   const kerf::saved_model model;  // null for a graph's file
@@ -172,8 +174,21 @@ class Trial {
     return combined;
   }
 
+  // A model that was saved from a partition may omit some results of an op that has several.
+  void skip_omitted_results() {
+    for (const Op& op : workload_.graph.ops) {
+      if (op.outputs.size() < 2) continue;
+      for (const Tensor& output : op.outputs) {
+        if (kerf_->written.contains(output.id) || !workload_.drop_expectation(output.id)) continue;
+        out_ << "  tensor " << output.id
+             << " is no output of the saved model, and is not checked\n";
+      }
+    }
+  }
+
   void check_kerf() {
     outcome_.phases.reference = milliseconds_of([&] { workload_.expectations(); });
+    if (workload_.model) skip_omitted_results();
     const Stopwatch watch;
     const Verdict verdict = judge("Kerf", *kerf_, problem_.fault);
     outcome_.phases.compare = watch.ms();

@@ -187,7 +187,8 @@ void check_range(const std::string& name, int64_t value, const std::string& rang
 }
 
 // Of a formula such as "2*seq[1..512]+1". Kerf does the arithmetic.
-int64_t size_of(std::string formula, const Symbols& symbols, std::set<std::string>& used) {
+int64_t size_of(std::string formula, bool is_extent, const Symbols& symbols,
+                std::set<std::string>& used) {
   static const std::string kInNames =
       "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
   int64_t size = 0;
@@ -212,17 +213,28 @@ int64_t size_of(std::string formula, const Symbols& symbols, std::set<std::strin
     numbers += word;
   }
   if (kerf_size_from_text(&size, numbers.c_str()) != KERF_SUCCESS) reject(kerf_last_error());
+  const bool has_symbols = numbers != formula;
+  if (is_extent && has_symbols && size < 0) reject("--symbols: the size ", formula, " is ", size);
   return size;
 }
 
+// In these a negative number is a code, such as a reshape's -1, which a formula must not give.
+bool holds_extents(std::string_view key) {
+  return key.ends_with("shape") || key == "sizes" || key == "k";
+}
+
 Json without_symbols(Json document, const Symbols& symbols) {
+  struct Place {
+    Json* value;
+    bool holds_sizes;
+    bool holds_extents;
+  };
   std::set<std::string> used;
-  // Each with whether it holds sizes.
-  std::vector<std::pair<Json*, bool>> pending{{&document, false}};
+  std::vector<Place> pending{{&document, false, false}};
   while (!pending.empty()) {
-    const auto [value, holds_sizes] = pending.back();
+    const auto [value, sizes, extents] = pending.back();
     pending.pop_back();
-    if (value->is_string() && holds_sizes) *value = size_of(*value, symbols, used);
+    if (value->is_string() && sizes) *value = size_of(*value, extents, symbols, used);
     if (!value->is_structured()) continue;
     // As for Kerf, a member that is null is absent.
     if (auto* members = value->get_ptr<Json::object_t*>())
@@ -230,9 +242,13 @@ Json without_symbols(Json document, const Symbols& symbols) {
     const bool is_integer_attribute =
         value->contains("type") && ((*value)["type"] == "s64" || (*value)["type"] == "s64[]");
     for (auto item = value->begin(); item != value->end(); ++item) {
-      pending.emplace_back(&*item, value->is_array()
-                                       ? holds_sizes
-                                       : item.key() == (is_integer_attribute ? "value" : "shape"));
+      if (value->is_array()) {
+        pending.push_back({&*item, sizes, extents});
+      } else if (is_integer_attribute) {
+        pending.push_back({&*item, item.key() == "value", extents});
+      } else {
+        pending.push_back({&*item, item.key() == "shape", holds_extents(item.key())});
+      }
     }
   }
   for (const auto& [name, value] : symbols) {

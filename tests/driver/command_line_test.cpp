@@ -79,6 +79,20 @@ TEST(CommandLine, SymbolsKeepToTheirRangesAndGoWithShapes) {
   }
 }
 
+TEST(CommandLine, ANegativeFormulaIsNoCodeForAnOpenDim) {
+  const std::string text =
+      graph({op("StaticReshape", {kInput}, {tensor(1)}, "shape=[12,4] special_zero=false")});
+  for (const char* dims : {"[12,", "[8,"}) {
+    const std::string open = replaced(text, dims, R"(["n-3",)");
+    expect_output(drive_case(open, {"--symbols=n:2"}), 1, "the size n-3 is -1");
+  }
+  expect_output(drive_case(replaced(text, "[12,", R"(["n-3",)"), {"--symbols=n:15"}), 0,
+                "passed:1");
+  expect_output(drive_case(replaced(text, "[12,", R"(["-1",)"), {}), 0, "passed:1 ");
+  const std::string slice = graph({op("Slice", {kInput}, {tensor(1)}, "starts=[77] ends=[8]")});
+  expect_output(drive_case(replaced(slice, "[77]", R"(["-n"])"), {"--symbols=n:2"}), 0, "passed:1");
+}
+
 TEST(CommandLine, VerboseShowsPartitionsAndErrors) {
   for (const char* flag : {"-v", "-v5", "--verbose=1"}) {
     expect_output(drive_case(kChain, {"--policy=debug", flag}), 0,
@@ -147,6 +161,20 @@ TEST(CommandLine, ALoadedExactModelHasItsOwnShapesAndLayouts) {
       .save(file.path());
   expect_output(drive({"--load=" + file.path()}), 0, "passed:1 ");
   expect_output(drive({"--load=" + file.path(), "--symbols=rows:4"}), 1, "rows");
+}
+
+TEST(CommandLine, ChecksALoadedPartitionThatOmitsAResult) {
+  const kerf::engine cpu(kerf::engine_kind::cpu);
+  const std::string text = graph({op("TopK", {kInput}, {tensor(1), tensor(2, "s64")}, "k=2")});
+  const std::string unranked =
+      std::regex_replace(text, std::regex(R"(\[-1\])"), concat("[", INT64_MIN, "]"));
+  const kerf::graph model = kerf::graph::from_json(unranked);
+  const TemporaryFile file("");
+  kerf::executable(model.extract_partition(cpu, {model.producer(model.logical(1))}, {1}), cpu)
+      .save(file.path());
+  const std::string load = "--load=" + file.path();
+  expect_output(drive({load}), 0, "tensor 2 is no output of the saved model[^$]*passed:1 ");
+  expect_output(drive({load, "--plant-fault=element"}), 1, "0:FAILED");
 }
 
 TEST(CommandLine, TapsPrewarmsAndLimitsAnExecutable) {
