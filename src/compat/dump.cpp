@@ -6,6 +6,8 @@
 #include <sstream>
 #include <unordered_map>
 
+#include "compat/lenient_graph.hpp"
+
 namespace kerf::compat {
 namespace {
 
@@ -31,13 +33,9 @@ void write(size_t id, const std::string& suffix, const std::string& text) {
   report("dump", (file ? "wrote " : "could not write ") + name);
 }
 
-// Kerf cannot hold shapes that contradict each other, so such a graph is written without any.
 std::string json_of(const Ops& ops, MathMode math, const Describe& describe) {
-  try {
-    return make_graph(ops, math, describe).to_json();
-  } catch (const error&) {
-    return make_graph(ops, math, without_shape).to_json();
-  }
+  return with_lenient_graph(ops, math, describe,
+                            [](const graph& whole) { return whole.to_json(); });
 }
 
 std::string with_partitions(const std::string& text, const Partitions& partitions) {

@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "compat/engine.hpp"
+#include "compat/lenient_graph.hpp"
 
 namespace kerf::compat {
 namespace {
@@ -34,12 +35,9 @@ std::vector<partition> cut_with_kerf(const Ops& ops, MathMode math, policy rule)
   const auto as_variable = [](const Description& tensor) {
     return to_kerf(tensor).with_property(property::variable);
   };
-  try {
-    return make_graph(ops, math, as_variable).partition(default_engine()->get(), rule);
-  } catch (const error&) {
-    // oneDNN looks at shapes only when it compiles, and may be given others then.
-    return make_graph(ops, math, without_shape).partition(default_engine()->get(), rule);
-  }
+  return with_lenient_graph(ops, math, as_variable, [&](const graph& whole) {
+    return whole.partition(default_engine()->get(), rule);
+  });
 }
 
 const Partition& shared(const dnnl_graph_partition* partition) {

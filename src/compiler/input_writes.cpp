@@ -79,7 +79,12 @@ class Attempt {
   // Returns, for each write that cannot be made in this way, a job that reads the input too late.
   std::map<size_t, const Job*> schedule(const Backend& backend, const Target& target) {
     jobs_ = backend.schedule(program, target);
-    schedule_copies(backend, target);
+    for (const Node& copy : to_inputs_) {
+      program.buffers[copy.inputs[0].buffer].role = BufferRole::temporary;
+    }
+    for (Job& job : schedule_copies(std::move(to_inputs_), backend, target)) {
+      jobs_.push_back(std::move(job));
+    }
     add_dataflow();
     std::map<size_t, const Job*> failures;
     for (int i = 0; i < std::ssize(overwrites_); ++i) {
@@ -112,9 +117,7 @@ class Attempt {
     std::vector<Job> jobs;
     jobs.reserve(order_.size());
     for (const int at : order_) jobs.push_back(std::move(jobs_[at]));
-    std::erase_if(to_ports_, [](const Node& node) { return element_count(node.space) == 0; });
-    program.nodes = std::move(to_ports_);
-    for (Job& job : backend.schedule(program, target)) {
+    for (Job& job : schedule_copies(std::move(to_ports_), backend, target)) {
       job.step = std::make_unique<CopyUnlessInPlace>(job.node, std::move(job.step));
       job.kernel = "copy, unless in place";
       job.auxiliary = true;
@@ -132,12 +135,12 @@ class Attempt {
 
  private:
   // Apart from the rest, or a back end could fuse one with a step that still reads its input.
-  void schedule_copies(const Backend& backend, const Target& target) {
-    if (to_inputs_.empty()) return;
-    for (const Node& copy : to_inputs_)
-      program.buffers[copy.inputs[0].buffer].role = BufferRole::temporary;
-    program.nodes = std::move(to_inputs_);
-    for (Job& job : backend.schedule(program, target)) jobs_.push_back(std::move(job));
+  std::vector<Job> schedule_copies(std::vector<Node> copies, const Backend& backend,
+                                   const Target& target) {
+    std::erase_if(copies, [](const Node& node) { return element_count(node.space) == 0; });
+    if (copies.empty()) return {};
+    program.nodes = std::move(copies);
+    return backend.schedule(program, target);
   }
 
   View add_copy(const View& from, int port, int32_t op, std::vector<Node>& nodes) {

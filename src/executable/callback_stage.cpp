@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "compiler/sequence.hpp"
 #include "executable/positions.hpp"
 #include "executable/stage.hpp"
 #include "interface/engine.hpp"
@@ -160,26 +159,6 @@ std::unique_ptr<const Stage> make_callback_stage(std::shared_ptr<const Partition
          " needs a callback, since no back end takes it: ", stage->partition->reason);
   }
   return stage;
-}
-
-void mark_outside_work(Queue* queue, Timeline* timeline) {
-  if (queue == nullptr) {
-    if (timeline != nullptr) timeline->mark({});
-    return;
-  }
-  const Queue::Execution execution(*queue, nullptr);
-  if (timeline != nullptr) timeline->mark({.queue = queue});
-  if (!queue->capturing()) queue->run({.steps = Sequence()});
-}
-
-std::vector<kerf_symbol_value> list_values(const Setting& setting, const SymbolValues& values) {
-  std::vector<kerf_symbol_value> list;
-  for (const Symbol& symbol : setting.symbols) {
-    if (const std::optional<int64_t> value = values.find(symbol.name)) {
-      list.push_back({symbol.name.c_str(), *value});
-    }
-  }
-  return list;
 }
 
 }  // namespace kerf::impl

@@ -74,13 +74,6 @@ std::vector<const LogicalTensor*> Executable::Side::arrange(
   return arranged;
 }
 
-Setting::Setting(std::vector<Engine> given_engines, ExecutableOptions given_options,
-                 const Graph& graph)
-    : engines(std::move(given_engines)),
-      options(std::move(given_options)),
-      sites(engines, options.placement, graph),
-      family(new_constant_family()) {}
-
 Executable::Executable(Graph graph, std::vector<Engine> engines, ExecutableOptions options)
     : graph_(std::move(graph)),
       setting_(std::make_shared<Setting>(std::move(engines), std::move(options), graph_)),

@@ -111,11 +111,7 @@ kerf_status kerf_executable_get_partition(const kerf_executable* executable, siz
   return guarded([&] {
     const Executable& source = required(executable, "executable").executable;
     kerf_partition*& result = required(partition, "partition");
-    const auto& stages = source.schedule().stages();
-    if (index >= stages.size()) {
-      fail(KERF_INVALID_ARGUMENT, "there is no stage ", index, " among ", stages.size());
-    }
-    const Stage& stage = *stages[index];
+    const Stage& stage = *item_at(source.schedule().stages(), index, "partition");
     result = new kerf_partition(stage.partition,
                                 source.engines()[stage.first_choice.engine].device.kind);
   });
@@ -196,10 +192,7 @@ kerf_status kerf_plan_get_states(const kerf_plan* plan, kerf_state_list** list) 
 
 kerf_status kerf_plan_get_step_info(const kerf_plan* plan, size_t index, kerf_step_info* info) {
   return guarded([&] {
-    const std::vector<PlannedStep>& steps = required(plan, "plan").plan->body->steps;
-    if (index >= steps.size()) {
-      fail(KERF_INVALID_ARGUMENT, "there is no step ", index, " among ", steps.size());
-    }
-    write_step_info(info, *steps[index].facts, steps[index].op_ids);
+    const PlannedStep& step = item_at(required(plan, "plan").plan->body->steps, index, "step");
+    write_step_info(info, *step.facts, step.op_ids);
   });
 }

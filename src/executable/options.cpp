@@ -1,8 +1,9 @@
 // Reads the C API's options for an executable.
 #include "executable/handle.hpp"
-#include "interface/conversions.hpp"
+#include "interface/boundary.hpp"
 #include "interface/engine.hpp"
 #include "interface/partition.hpp"
+#include "interface/tensor.hpp"
 
 namespace kerf::impl {
 namespace {

@@ -57,13 +57,6 @@ void note_reads(const Partition& partition, const Sites& sites,
 
 }  // namespace
 
-Stage::Stage(std::shared_ptr<const Partition> source, const Setting& setting)
-    : partition(std::move(source)),
-      first_choice(setting.sites.first_choice(*partition)),
-      can_move(partition->supported() && !setting.sites.is_pinned(*partition)) {
-  if (partition->supported()) passed_over = setting.sites.passed_over(*partition);
-}
-
 Schedule::Schedule(const Graph& graph, const Setting& setting, int nesting_limit,
                    std::span<const BoundConstant> bound)
     : setting_(setting) {

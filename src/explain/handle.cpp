@@ -22,14 +22,6 @@ struct DescribedPorts {
   std::vector<kerf_logical_tensor> outputs;
 };
 
-template <class Item>
-const Item& item_at(const std::vector<Item>& items, size_t index, const char* what) {
-  if (index >= items.size()) {
-    fail(KERF_INVALID_ARGUMENT, "there is no ", what, " ", index, " among ", items.size());
-  }
-  return items[index];
-}
-
 }  // namespace
 
 struct kerf_explanation {

@@ -123,13 +123,10 @@ kerf_status kerf_compiled_partition_get_info(const kerf_compiled_partition* comp
 kerf_status kerf_compiled_partition_get_step_info(const kerf_compiled_partition* compiled,
                                                   size_t index, kerf_step_info* info) {
   return guarded([&] {
-    const std::vector<StepFacts>& steps = required(compiled, "compiled").compiled->plan.steps();
-    if (index >= steps.size()) {
-      fail(KERF_INVALID_ARGUMENT, "there is no step ", index, " among ", steps.size());
-    }
-    write_step_info(info, steps[index],
-                    std::span(compiled->step_op_ids)
-                        .subspan(compiled->first_op_of_step[index], steps[index].ops.size()));
+    const StepFacts& step =
+        item_at(required(compiled, "compiled").compiled->plan.steps(), index, "step");
+    const size_t first = compiled->first_op_of_step[index];
+    write_step_info(info, step, std::span(compiled->step_op_ids).subspan(first, step.ops.size()));
   });
 }
 

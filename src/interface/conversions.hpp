@@ -9,17 +9,16 @@
 #include "compiler/cache_statistics.hpp"
 #include "compiler/step_facts.hpp"
 #include "interface/boundary.hpp"
-#include "ir/logical_tensor.hpp"
 
 namespace kerf::impl {
 
-inline std::vector<LogicalTensor> read_tensors(const kerf_logical_tensor* tensors, size_t count,
-                                               const char* name) {
-  require_array(tensors, count, name);
-  std::vector<LogicalTensor> result;
-  result.reserve(count);
-  for (size_t i = 0; i < count; ++i) result.push_back(from_c(tensors[i]));
-  return result;
+// For an index that the caller gave.
+template <class Item>
+const Item& item_at(const std::vector<Item>& items, size_t index, const char* what) {
+  if (index >= items.size()) {
+    fail(KERF_INVALID_ARGUMENT, "there is no ", what, " ", index, " among ", items.size());
+  }
+  return items[index];
 }
 
 inline void write_step_info(kerf_step_info* info, const StepFacts& step,

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compiler/stages/stages.hpp"
-#include "interface/boundary.hpp"
+#include "interface/conversions.hpp"
 #include "interface/engine.hpp"
 #include "interface/graph.hpp"
 
@@ -71,12 +71,9 @@ kerf_status kerf_partition_list_get_size(const kerf_partition_list* list, size_t
 kerf_status kerf_partition_list_get(const kerf_partition_list* list, size_t index,
                                     kerf_partition** partition) {
   return guarded([&] {
-    const size_t size = required(list, "list").partitions.size();
+    const auto& chosen = item_at(required(list, "list").partitions, index, "partition");
     kerf_partition*& result = required(partition, "partition");
-    if (index >= size) {
-      fail(KERF_INVALID_ARGUMENT, "the index ", index, " is not below the list's size, ", size);
-    }
-    result = new kerf_partition(list->partitions[index], list->engine_kind);
+    result = new kerf_partition(chosen, list->engine_kind);
   });
 }
 

@@ -5,7 +5,7 @@
 
 #include "compiler/stages/dump.hpp"
 #include "compiler/stages/stages.hpp"
-#include "interface/boundary.hpp"
+#include "interface/conversions.hpp"
 #include "interface/engine.hpp"
 #include "interface/graph.hpp"
 #include "ir/limits.hpp"
@@ -38,11 +38,7 @@ kerf_status kerf_engine_get_pass_count(const kerf_engine* engine, size_t* count)
 kerf_status kerf_engine_get_pass_info(const kerf_engine* engine, size_t index,
                                       kerf_pass_info* info) {
   return guarded([&] {
-    const std::vector<PassFacts>& passes = passes_of(engine);
-    if (index >= passes.size()) {
-      fail(KERF_INVALID_ARGUMENT, "there is no pass ", index, " among ", passes.size());
-    }
-    const PassFacts& pass = passes[index];
+    const PassFacts& pass = item_at(passes_of(engine), index, "pass");
     write_info(info, {.name = pass.name.c_str(),
                       .description = pass.description.c_str(),
                       .stage = pass.stage,

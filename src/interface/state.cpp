@@ -1,6 +1,6 @@
 #include "interface/state.hpp"
 
-#include "interface/boundary.hpp"
+#include "interface/conversions.hpp"
 #include "interface/graph.hpp"
 #include "ops/op_def.hpp"
 
@@ -33,11 +33,7 @@ kerf_status kerf_state_list_get_size(const kerf_state_list* list, size_t* size) 
 kerf_status kerf_state_list_get_info(const kerf_state_list* list, size_t index,
                                      kerf_state_info* info) {
   return guarded([&] {
-    const size_t size = required(list, "list").states.size();
-    if (index >= size) {
-      fail(KERF_INVALID_ARGUMENT, "the index ", index, " is not below the list's size, ", size);
-    }
-    const State& state = list->states[index];
+    const State& state = item_at(required(list, "list").states, index, "state");
     write_info(info, {.tensor_id = state.tensor_id,
                       .value_id = state.value_id,
                       .op_id = state.op_id,

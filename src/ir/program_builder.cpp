@@ -1,7 +1,8 @@
 #include "ir/program_builder.hpp"
 
 #include <algorithm>
-#include <limits>
+
+#include "ir/reductions.hpp"
 
 namespace kerf::impl {
 namespace {
@@ -27,13 +28,6 @@ TermId stored_term(Expr& expr, Term result, DataType type) {
     return (fits ? term : convert(term, type)).id_in(expr);
   }
   return convert(term, DataType::f32).id_in(expr);
-}
-
-float identity_of(Opcode reduction) {
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  if (reduction == Opcode::reduce_max) return -kInfinity;
-  if (reduction == Opcode::reduce_min) return kInfinity;
-  return reduction == Opcode::reduce_product ? 1 : 0;
 }
 
 // Reducing no elements gives the identity. The node's space is then empty, so this makes a map of

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <functional>
-#include <unordered_map>
 
-#include "ir/json.hpp"
 #include "ops/control_flow.hpp"
 #include "ops/inference.hpp"
 #include "ops/op_def.hpp"
@@ -116,36 +114,6 @@ void check_and_complete(const OpDef& def, Op& op) {
   if (def.fusion_class != FusionClass::custom) check_output_types_follow(def, op);
 }
 
-// A file repeats a tensor's shape at each use, and oneDNN's tools go by the producer's alone, so
-// the copies in a file that was edited may be stale.
-void drop_stale_shapes(std::vector<Op>& ops) {
-  std::unordered_map<uint64_t, const LogicalTensor*> produced;
-  for (const Op& op : ops) {
-    for (const LogicalTensor& output : op.outputs) {
-      if (output.has_dims()) produced.emplace(output.id, &output);
-    }
-  }
-  for (Op& op : ops) {
-    for (LogicalTensor& input : op.inputs) {
-      const auto found = produced.find(input.id);
-      if (found != produced.end() && input.dims != found->second->dims) {
-        input = {.id = input.id, .type = input.type, .property = input.property};
-      }
-    }
-  }
-}
-
-// Early files of oneDNN say Backprop for Backward, and Filters for Weights.
-void rename_old_kind(std::string& kind) {
-  if (find_op_def(kind) != nullptr) return;
-  for (const auto& [old_word, word] :
-       {std::pair<std::string_view, const char*>{"Backprop", "Backward"}, {"Filters", "Weights"}}) {
-    if (const size_t at = kind.find(old_word); at != std::string::npos) {
-      kind.replace(at, old_word.size(), word);
-    }
-  }
-}
-
 }  // namespace
 
 void add_op(Graph& graph, Op op) {
@@ -156,23 +124,6 @@ void add_op(Graph& graph, Op op) {
       def.fusion_class == FusionClass::end ? std::optional(op.inputs.front().id) : std::nullopt;
   graph.insert(std::move(op), infer_outputs);
   if (wanted) graph.mark_output(*wanted);
-}
-
-Graph graph_from_json(std::string_view text) {
-  GraphFile file = parse_graph_json(text);
-  drop_stale_shapes(file.ops);
-  Graph graph;
-  graph.math = file.math;
-  for (const std::string& name : file.disabled_passes) graph.pipeline.set_allowed(name, false);
-  for (Op& op : file.ops) {
-    rename_old_kind(op.kind);
-    add_op(graph, std::move(op));
-  }
-  for (const uint64_t id : file.output_ids) {
-    // Files that were edited after oneDNN wrote them may list a tensor that is gone.
-    if (graph.find_tensor(id)) graph.mark_output(id);
-  }
-  return graph;
 }
 
 }  // namespace kerf::impl

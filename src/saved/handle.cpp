@@ -3,7 +3,7 @@
 
 #include <kerf/backend.h>
 
-#include "interface/boundary.hpp"
+#include "interface/conversions.hpp"
 #include "interface/graph.hpp"
 #include "saved/model.hpp"
 
@@ -127,11 +127,9 @@ kerf_status kerf_saved_model_get_backend_count(const kerf_saved_model* model, si
 kerf_status kerf_saved_model_get_backend_info(const kerf_saved_model* model, size_t index,
                                               kerf_backend_info* info) {
   return guarded([&] {
-    const std::vector<StoredBackend>& all = required(model, "model").model.manifest().backends;
-    if (index >= all.size()) {
-      fail(KERF_INVALID_ARGUMENT, "there is no back end ", index, " among ", all.size());
-    }
-    write_info(info, {.name = all[index].name.c_str(), .version = all[index].version.c_str()});
+    const StoredBackend& backend =
+        item_at(required(model, "model").model.manifest().backends, index, "back end");
+    write_info(info, {.name = backend.name.c_str(), .version = backend.version.c_str()});
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include "backend/cpu/gemm/gemm_step.hpp"
 #include "backend/cpu/gemm/winograd_step.hpp"
+#include "compiler/passes/reindex.hpp"
 
 namespace kerf::impl::cpu {
 namespace {
@@ -52,14 +53,9 @@ View strides_only(const Dims& dims, Dims strides) {
   return make_view(kNoBuffer, DataType::s64, dims, std::move(strides));
 }
 
-// Splits an axis in two, with `outer` steps of the first.
-View split_axis(const View& view, int axis, int64_t outer) {
-  Dims dims = view.dims;
-  Dims strides = view.strides;
-  dims[axis] /= outer;
-  strides.insert(strides.begin() + axis, strides[axis] * dims[axis]);
-  dims.insert(dims.begin() + axis, outer);
-  return make_view(view.buffer, view.type, std::move(dims), std::move(strides), view.offset);
+// Splits an axis in two, with `groups` steps of the first.
+View in_groups(const View& view, int axis, int64_t groups) {
+  return split_axis(view, axis, view.dims[axis] / groups);
 }
 
 // A matmul's weights without their broadcast batches, whose count depends on the source's shape.
@@ -74,13 +70,19 @@ WeightViews matmul_weights(const Node& node) {
   views.matrix_axes = views.weights.rank() - 2;
   if (node.operands.size() > 2) {
     views.scales = node.operands[2];
-    views.weights = split_axis(views.weights, views.matrix_axes, views.scales->dims[0]);
+    views.weights = in_groups(views.weights, views.matrix_axes, views.scales->dims[0]);
   }
   if (node.operands.size() > 3) views.zero_points = node.operands[3];
   return views;
 }
 
 }  // namespace
+
+int first_row_axis(const Node& matmul) {
+  int axis = matmul.space.rank() - 2;
+  while (axis > 0 && matmul.operands[1].strides[axis - 1] == 0) --axis;
+  return axis;
+}
 
 bool sums_fit_s32(DataType source, int64_t depth, int32_t zero_point) {
   const IntegerRange range = range_of(source);
@@ -105,10 +107,8 @@ void schedule_matmul(Schedule& schedule, const Node& node) {
   const View& weights = node.operands[1];
   const int rank = node.space.rank();
   const int64_t depth = node.operands[0].dims.back();
-  // Batches that share their weights are only more rows.
-  int first_row_axis = rank - 2;
-  while (first_row_axis > 0 && weights.strides[first_row_axis - 1] == 0) --first_row_axis;
-  const int64_t rows = element_count({node.space.begin() + first_row_axis, node.space.end() - 1});
+  const int first_row = first_row_axis(node);
+  const int64_t rows = element_count({node.space.begin() + first_row, node.space.end() - 1});
 
   const Dot dot = choose_dot(schedule, node, depth, matmul.source_zero_point);
   auto [format, staging] = plain_forms(dot, node.operands[0].type, matmul.source_zero_point);
@@ -143,11 +143,11 @@ void schedule_matmul(Schedule& schedule, const Node& node) {
   matrices[rank - 2] = matrices[rank - 1] = 1;
   Dims result_rows = node.space;
   result_rows.back() = 1;
-  gemm.batches = Axes(node.space, 0, first_row_axis,
+  gemm.batches = Axes(node.space, 0, first_row,
                       {gemm.source, strides_only(matrices, dense_strides(matrices)),
                        strides_only(result_rows, dense_strides(result_rows)),
                        strides_only(node.space, Dims(rank, 0))});
-  gemm.rows = Axes(node.space, first_row_axis, rank - 1, {gemm.source});
+  gemm.rows = Axes(node.space, first_row, rank - 1, {gemm.source});
   add_gemm_job(schedule, node, gemm);
 }
 
@@ -173,11 +173,11 @@ void schedule_convolution(Schedule& schedule, const Node& node) {
   Dims order = identity_order(spatial + 3);
   std::rotate(order.begin(), order.begin() + spatial + 1, order.begin() + spatial + 2);
   Gemm gemm{.format = format, .run_depth = format.padded_depth()};
-  gemm.packed = pack_weights(
-      schedule, format, {permute(split_axis(node.operands[1], spatial + 1, groups), order), 1});
+  gemm.packed = pack_weights(schedule, format,
+                             {permute(in_groups(node.operands[1], spatial + 1, groups), order), 1});
 
   // A padded copy costs little beside the products, and spares the kernel every test for an edge.
-  const View grouped = split_axis(node.operands[0], spatial + 1, groups);
+  const View grouped = in_groups(node.operands[0], spatial + 1, groups);
   staging.before = staging.after = Dims(spatial + 3, 0);
   staging.after.back() = format.padded_depth() - channels;
   for (int i = 0; i < spatial; ++i) {

@@ -1,7 +1,8 @@
 #include "backend/cpu/jit/row_program.hpp"
 
 #include <algorithm>
-#include <cmath>
+
+#include "ir/reductions.hpp"
 
 namespace kerf::impl::cpu::jit {
 namespace {
@@ -9,12 +10,6 @@ namespace {
 // A value that takes more operations than this is kept for later loops instead of made again.
 constexpr int kCheapCost = 4;
 constexpr int kMostCopies = 4;
-
-float identity_of(Opcode opcode) {
-  if (opcode == Opcode::reduce_max) return -INFINITY;
-  if (opcode == Opcode::reduce_min) return INFINITY;
-  return opcode == Opcode::reduce_product ? 1 : 0;
-}
 
 bool assign_registers(Section& section) {
   const std::vector<Operation>& operations = section.body.operations();

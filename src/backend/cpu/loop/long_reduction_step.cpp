@@ -2,21 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "backend/cpu/loop/tape_rewrites.hpp"
 #include "backend/cpu/threads.hpp"
 #include "backend/cpu/workspace.hpp"
+#include "ir/reductions.hpp"
 
 namespace kerf::impl::cpu {
 namespace {
-
-double identity_of(Opcode opcode) {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  if (opcode == Opcode::reduce_max) return -kInfinity;
-  if (opcode == Opcode::reduce_min) return kInfinity;
-  return opcode == Opcode::reduce_product ? 1 : 0;
-}
 
 template <class T>
 void merge(Opcode opcode, double* totals, const T* parts, int64_t count) {

@@ -1,5 +1,6 @@
 #include "backend/cpu/onednn/advantage.hpp"
 
+#include "backend/cpu/gemm/products.hpp"
 #include "backend/cpu/onednn/problem.hpp"
 #include "backend/cpu/window_step.hpp"
 

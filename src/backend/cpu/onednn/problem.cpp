@@ -254,12 +254,6 @@ bool fits_integer_sums(const Node& node) {
 
 }  // namespace
 
-int first_row_axis(const Node& matmul) {
-  int axis = matmul.space.rank() - 2;
-  while (axis > 0 && matmul.operands[1].strides[axis - 1] == 0) --axis;
-  return axis;
-}
-
 int64_t depth_of(const Node& node) {
   if (const auto* pool = node.as<Pool>()) return element_count(pool->window.kernel);
   if (node.as<MatMul>() != nullptr) return node.operands[0].dims.back();

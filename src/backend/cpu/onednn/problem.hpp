@@ -27,7 +27,5 @@ std::optional<Problem> state_problem(const Program& program, const Node& node, D
 
 // The count of terms in each result.
 int64_t depth_of(const Node& node);
-// The first of a matmul's axes that only add rows, since they share their weights.
-int first_row_axis(const Node& matmul);
 
 }  // namespace kerf::impl::cpu::onednn
