@@ -2,7 +2,7 @@
 // wanted by Assign ops, so a loop's values change in place under the same rules as any state.
 #include <array>
 #include <set>
-#include <sstream>
+#include <string_view>
 
 #include "executable/part.hpp"
 #include "executable/positions.hpp"
@@ -252,9 +252,10 @@ class ControlPlanner {
     for (PlannedStep& step : std::span(result_->steps).subspan(part.first_step)) {
       credit_added_ops(body, step.op_ids);
     }
-    std::istringstream lines(part.stage->description);
-    for (std::string line; std::getline(lines, line);) {
+    for (std::string_view rest = part.stage->description; !rest.empty();) {
+      const std::string_view line = rest.substr(0, rest.find('\n'));
       result_->description += concat(op_.kind, " ", op_.id, " ", purpose, ": ", line, "\n");
+      rest.remove_prefix(std::min(line.size() + 1, rest.size()));
     }
     return part;
   }

@@ -35,18 +35,25 @@ PlanCache::Pointer PlanCache::insert(std::initializer_list<PlanKey> keys, const 
   for (const PlanKey key : keys) {
     if (found == by_key_.end()) found = by_key_.find(bytes_in(key));
   }
-  if (found != by_key_.end()) {
-    entries_.splice(entries_.begin(), entries_, found->second);
-  } else {
-    entries_.push_front({plan});
+  Entries added;
+  const auto place = found != by_key_.end() ? found->second : added.insert(added.end(), {plan});
+  Entry& entry = *place;
+  const size_t old_keys = entry.keys.size();
+  try {
+    for (const PlanKey name : keys) {
+      if (by_key_.contains(bytes_in(name))) continue;
+      by_key_.emplace(bytes_in(entry.keys.emplace_back(name.begin(), name.end())), place);
+    }
+  } catch (...) {
+    for (; entry.keys.size() > old_keys; entry.keys.pop_back())
+      by_key_.erase(bytes_in(entry.keys.back()));
+    throw;
+  }
+  if (!added.empty()) {
     plan_bytes_ += plan->body->footprint;
     most_constant_bytes_ = std::max(most_constant_bytes_, plan->body->constant_bytes);
   }
-  Entry& entry = entries_.front();
-  for (const PlanKey name : keys) {
-    if (by_key_.contains(bytes_in(name))) continue;
-    by_key_.emplace(bytes_in(entry.keys.emplace_back(name.begin(), name.end())), entries_.begin());
-  }
+  entries_.splice(entries_.begin(), added.empty() ? entries_ : added, place);
   return entry.plan;
 }
 

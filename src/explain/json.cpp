@@ -1,14 +1,13 @@
 // An explanation for programs. The keys are the fields of the C++ wrapper's structs.
-#include <nlohmann/json.hpp>
-
 #include "explain/words.hpp"
 #include "interface/device.hpp"
+#include "ir/json_type.hpp"
 #include "ir/symbol.hpp"
 
 namespace kerf::impl {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using Json = json::OrderedJson;
 
 std::string dump(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);

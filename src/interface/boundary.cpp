@@ -6,44 +6,34 @@
 #include <new>
 #include <span>
 #include <stdexcept>
-#include <string>
+#include <string_view>
 
 namespace kerf::impl {
 namespace {
 
-struct LastError {
-  std::string storage;
-  const char* text = "";
-};
-thread_local LastError last_error;
-
-kerf_status out_of_memory() {
-  last_error.text = "out of memory";
-  return KERF_OUT_OF_MEMORY;
-}
-
 // A message may quote a name or a list of any length. Its start has the place, and its end the
 // rule.
-std::string abridged(std::string_view message) {
-  constexpr size_t kBytesAtEachEnd = 4096;
-  if (message.size() <= 2 * kBytesAtEachEnd) return std::string(message);
+constexpr size_t kBytesAtEachEnd = 4096;
+constexpr std::string_view kGap = " ... ";
+// An array needs no memory when there is none, and has no destructor that a caller's could follow.
+thread_local std::array<char, 2 * kBytesAtEachEnd + kGap.size() + 4> last_error;
+
+kerf_status record(kerf_status status, std::string_view message) {
   const auto start_of_character = [&](size_t at) {
     for (int back = 0; back < 3 && (message[at] & 0xc0) == 0x80; ++back) --at;
     return at;
   };
-  return concat(message.substr(0, start_of_character(kBytesAtEachEnd)), " ... ",
-                message.substr(start_of_character(message.size() - kBytesAtEachEnd)));
-}
-
-kerf_status record(kerf_status status, const char* message) {
-  try {
-    last_error.storage = abridged(message);
-  } catch (const std::bad_alloc&) {
-    return out_of_memory();
+  char* end = last_error.data();
+  if (message.size() > 2 * kBytesAtEachEnd) {
+    end += message.copy(end, start_of_character(kBytesAtEachEnd));
+    end += kGap.copy(end, kGap.size());
+    message.remove_prefix(start_of_character(message.size() - kBytesAtEachEnd));
   }
-  last_error.text = last_error.storage.c_str();
+  end[message.copy(end, message.size())] = '\0';
   return status;
 }
+
+kerf_status out_of_memory() { return record(KERF_OUT_OF_MEMORY, "out of memory"); }
 
 size_t struct_size_of(const void* theirs, const char* name) {
   // A larger size is a field that was never set.
@@ -97,7 +87,7 @@ void write_sized(void* theirs, const void* ours, size_t our_size, const char* na
 
 }  // namespace kerf::impl
 
-const char* kerf_last_error() { return kerf::impl::last_error.text; }
+const char* kerf_last_error() { return kerf::impl::last_error.data(); }
 
 const char* kerf_status_name(kerf_status status) {
   // In the order of the enum's values.

@@ -16,14 +16,27 @@ void kerf_profile::record_parts(const Device& device, const std::function<void()
     fail(KERF_INVALID_ARGUMENT, "the profile belongs to the engine ", tracks_.front().device,
          ", but the stream to ", device);
   }
-  const size_t records = steps_.size();
+  const size_t records = size();
+  recording_ = true;
   try {
     execute();
   } catch (...) {
+    recording_ = false;
     truncate(records);
     throw;
   }
+  recording_ = false;
   ++executions_;
+}
+
+// The marks of the run that is under way are counted, but not all made.
+void kerf_profile::check_idle() const {
+  if (recording_) fail(KERF_INVALID_ARGUMENT, "a callback cannot use the profile of its own run");
+}
+
+size_t kerf_profile::size() const {
+  check_idle();
+  return steps_.size();
 }
 
 size_t kerf_profile::track_of(const Engine& engine) {
@@ -54,6 +67,7 @@ void kerf_profile::truncate(size_t records) {
 }
 
 void kerf_profile::clear() {
+  check_idle();
   truncate(0);
   executions_ = 0;
 }

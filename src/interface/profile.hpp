@@ -23,7 +23,7 @@ struct kerf_profile {
   void record_part(const kerf::impl::Engine& engine, size_t first_step, size_t steps,
                    const Part& run);
   void clear();
-  size_t size() const { return steps_.size(); }
+  size_t size() const;
   kerf_profile_record at(size_t index) const;
 
  private:
@@ -43,8 +43,10 @@ struct kerf_profile {
   size_t track_of(const kerf::impl::Engine& engine);
   void record_on(size_t track, size_t first_step, size_t steps, const Part& run);
   void truncate(size_t records);
+  void check_idle() const;
 
   std::vector<Track> tracks_;  // the first is of the profile's engine
   std::vector<MarkedStep> steps_;
   size_t executions_ = 0;
+  bool recording_ = false;
 };

@@ -1,17 +1,15 @@
 // The pieces of Kerf's JSON formats. Each reader throws KERF_INVALID_FORMAT with the fault's place.
 #pragma once
 
-#include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "ir/error.hpp"
+#include "ir/json_type.hpp"
 #include "ir/logical_tensor.hpp"
 
 namespace kerf::impl::json {
-
-using Json = nlohmann::json;
 
 Json parse(std::string_view text);
 [[noreturn]] void fail_expecting(std::string_view what, const Json& found);

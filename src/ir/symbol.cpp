@@ -49,7 +49,13 @@ class Formulas {
     }
     const int64_t size = kFirstSymbolic + std::ssize(all_) * kSpacing + kSpacing / 2;
     if (!is_symbolic(size)) fail(KERF_OUT_OF_MEMORY, "there are too many symbolic sizes");
-    by_text_.emplace(all_.emplace_back(std::move(formula)).text, size);
+    const std::string& text = all_.emplace_back(std::move(formula)).text;
+    try {
+      by_text_.emplace(text, size);
+    } catch (...) {
+      all_.pop_back();
+      throw;
+    }
     return size;
   }
 

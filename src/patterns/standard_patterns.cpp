@@ -129,7 +129,8 @@ Pattern around(std::string_view name, FusionClass anchor, ClassSet epilogue, Cla
 }  // namespace
 
 const std::vector<Pattern>& standard_patterns() {
-  static const std::vector<Pattern> patterns{
+  // Never destroyed, like the offers that list them.
+  static const auto* const patterns = new std::vector<Pattern>{
       attention_from_parts(),
       around("attention_op", FusionClass::attention, kEpilogue | kViews, kPointwise),
       gated_mlp(),
@@ -143,7 +144,7 @@ const std::vector<Pattern>& standard_patterns() {
       around("indexing", indexing, kEpilogue, kPointwise),
       {.name = "elementwise", .group = kPointwise | kViews},
   };
-  return patterns;
+  return *patterns;
 }
 
 }  // namespace kerf::impl

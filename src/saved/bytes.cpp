@@ -19,7 +19,9 @@ namespace kerf::impl::saved {
 namespace {
 
 [[noreturn]] void fail_with_errno() {
-  fail(KERF_FILE_ERROR, std::generic_category().message(errno));
+  const int cause = errno;
+  fail(cause == ENOMEM ? KERF_OUT_OF_MEMORY : KERF_FILE_ERROR,
+       std::generic_category().message(cause));
 }
 
 void require_regular(const struct stat& status) {
@@ -104,11 +106,12 @@ void AtomicFile::write(uint64_t offset, Bytes bytes) {
 }
 
 void AtomicFile::commit() {
+  // Nothing may fail once the file is replaced.
+  const std::filesystem::path parent = std::filesystem::path(path_).replace_filename(".");
   if (fsync(descriptor_) != 0 || rename(draft_.c_str(), path_.c_str()) != 0) fail_with_errno();
   draft_.clear();
   // This only hastens the new name to the disk. Either name leads to a whole file.
-  const Descriptor folder{
-      open(std::filesystem::path(path_).replace_filename(".").c_str(), O_RDONLY | O_CLOEXEC)};
+  const Descriptor folder{open(parent.c_str(), O_RDONLY | O_CLOEXEC)};
   fsync(folder.number);
 }
 

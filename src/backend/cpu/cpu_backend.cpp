@@ -86,8 +86,9 @@ class CpuBackend final : public Backend {
 }  // namespace cpu
 
 const Backend& cpu_backend() {
-  static const cpu::CpuBackend backend;
-  return backend;
+  // Never destroyed, so that Kerf still works in the destructors of the caller's static objects.
+  static const auto* const backend = new cpu::CpuBackend;
+  return *backend;
 }
 
 }  // namespace kerf::impl

@@ -5,8 +5,9 @@ namespace kerf::impl {
 
 // Every op lowers to nodes that the CPU runs, so it declines nothing.
 const Offer& cpu_offer() {
-  static const Offer offer{.backend = "cpu", .patterns = standard_patterns()};
-  return offer;
+  // Never destroyed, like the back end.
+  static const auto* const offer = new Offer{.backend = "cpu", .patterns = standard_patterns()};
+  return *offer;
 }
 
 }  // namespace kerf::impl

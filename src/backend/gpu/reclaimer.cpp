@@ -33,19 +33,12 @@ class Heap : public std::enable_shared_from_this<Heap> {
     void* data = is_callers_ ? nullptr : reclaimer_.take(this, bytes);
     if (data == nullptr) data = take_from_source(bytes, alignment);
     if (data == nullptr && reclaimer_.drain()) data = take_from_source(bytes, alignment);
-    if (data == nullptr) return nullptr;
-    const std::scoped_lock lock(mutex_);
-    if (blocks_in_use_++ == 0) self_ = shared_from_this();
     return data;
   }
 
+  // Destructors call it. The function is small enough to need no memory.
   void deallocate(void* data, size_t bytes) {
-    const std::shared_ptr<Heap> heap = shared_from_this();
-    {
-      const std::scoped_lock lock(mutex_);
-      if (--blocks_in_use_ == 0) self_.reset();
-    }
-    reclaimer_.retire({.release = [heap, data] { heap->give_back(data); },
+    reclaimer_.retire({.release = [this, data] { give_back(data); },
                        .may_block = !is_callers_,
                        .heap = this,
                        .data = data,
@@ -71,6 +64,7 @@ class Heap : public std::enable_shared_from_this<Heap> {
     try {
       const std::scoped_lock lock(mutex_);
       taken_[data] = bytes;
+      if (blocks_out_++ == 0) self_ = shared_from_this();
     } catch (...) {
       source_.deallocate(source_.context, data, bytes);
       throw;
@@ -79,7 +73,9 @@ class Heap : public std::enable_shared_from_this<Heap> {
   }
 
   void give_back(void* data) {
+    std::shared_ptr<Heap> last_owner;  // outlives the lock
     std::unique_lock lock(mutex_);
+    if (--blocks_out_ == 0) last_owner = std::move(self_);
     const auto block = taken_.extract(data);
     // Only close() needs the lock to be held, and another thread's execution must not wait for it.
     if (!is_callers_) lock.unlock();
@@ -91,8 +87,8 @@ class Heap : public std::enable_shared_from_this<Heap> {
   bool is_callers_;
   std::mutex mutex_;
   std::unordered_map<void*, size_t> taken_;
-  size_t blocks_in_use_ = 0;
-  std::shared_ptr<Heap> self_;  // while a block is in use, since that holds a plain pointer
+  size_t blocks_out_ = 0;       // in use or retired
+  std::shared_ptr<Heap> self_;  // while there are any, since each holds a plain pointer
 };
 
 }  // namespace
@@ -129,9 +125,12 @@ void Reclaimer::count_prompt_items() {
 void Reclaimer::retire(Item item) noexcept {
   try {
     const std::scoped_lock lock(mutex_);
-    retired_.push_back({std::move(item), marks_of_streams()});
+    // Only a call that succeeds takes the item.
+    retired_.push_back({.after = marks_of_streams()});
+    retired_.back().item = std::move(item);
   } catch (const std::bad_alloc&) {
-    return;  // a leak, which is better than a release that comes too early
+    wait_for_streams();
+    return item.release();
   }
   collect();
 }
@@ -189,11 +188,19 @@ bool Reclaimer::drain() {
   return had_abandoned || !all.empty();
 }
 
+// It allocates nothing. Going backwards, it misses no stream if others leave the list meanwhile.
 void Reclaimer::wait_for_streams() noexcept {
-  std::unique_lock lock(mutex_);
-  const Marks marks = marks_of_streams();
-  lock.unlock();
-  std::ranges::for_each(marks, finish);
+  for (size_t left = SIZE_MAX;; --left) {
+    std::shared_ptr<const Mark> mark;
+    {
+      const std::scoped_lock lock(mutex_);
+      left = std::min(left, frontiers_.size());
+      if (left == 0) return;
+      const std::scoped_lock frontier_lock(frontiers_[left - 1]->mutex);
+      mark = frontiers_[left - 1]->mark;
+    }
+    if (mark != nullptr) finish(mark);
+  }
 }
 
 void Reclaimer::abandon(Objects& objects) noexcept {

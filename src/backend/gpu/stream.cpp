@@ -67,10 +67,14 @@ void Stream::copy(std::byte* to, const std::byte* from, size_t bytes) {
 }
 
 void Stream::hold_memory_of(Accelerator& other) {
-  std::shared_ptr<Frontier>& frontier = frontiers_on_other_devices_[&other];
-  if (frontier == nullptr) frontier = static_cast<Device&>(other).reclaimer().add_stream();
-  const std::scoped_lock lock(frontier_->mutex, frontier->mutex);
-  frontier->mark = frontier_->mark;
+  try {
+    std::shared_ptr<Frontier>& frontier = frontiers_on_other_devices_[&other];
+    if (frontier == nullptr) frontier = static_cast<Device&>(other).reclaimer().add_stream();
+    const std::scoped_lock lock(frontier_->mutex, frontier->mutex);
+    frontier->mark = frontier_->mark;
+  } catch (const std::bad_alloc&) {
+    synchronize();  // after which there is nothing to hold
+  }
 }
 
 std::byte* Stream::scratch(size_t bytes) {

@@ -14,10 +14,11 @@ bool is_within_limits(const Node& node) {
 }
 
 const Refusal& over_the_limits() {
-  static const std::string text =
-      concat("one expression would have over ", kMaxTerms, " terms, ", kMaxInputs, " inputs, ",
-             kMaxOutputs, " outputs or ", kMaxOps, " ops");
-  static const Refusal refusal{KERF_RULE_SIZE_LIMIT, text};
+  // Never destroyed, so that Kerf still works in the destructors of the caller's static objects.
+  static const auto* const text =
+      new std::string(concat("one expression would have over ", kMaxTerms, " terms, ", kMaxInputs,
+                             " inputs, ", kMaxOutputs, " outputs or ", kMaxOps, " ops"));
+  static const Refusal refusal{KERF_RULE_SIZE_LIMIT, *text};
   return refusal;
 }
 

@@ -131,7 +131,12 @@ class Registry {
       if (!is_new && entry->second->has_code_of(given)) return;
       if (!is_new)
         fail(KERF_INVALID_ARGUMENT, "the custom op ", entry->first, " is registered already");
-      add_op_def(op->def);
+      try {
+        add_op_def(op->def);
+      } catch (...) {
+        ops_.erase(entry);
+        throw;
+      }
     }
     op->keep_code_loaded();
   }

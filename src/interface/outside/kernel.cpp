@@ -26,7 +26,7 @@ class Kernel {
     if (fields_.destroy == nullptr) return;
     try {
       aside([&] { fields_.destroy(fields_.state); });
-    } catch (const Error&) {
+    } catch (const std::exception&) {
       fields_.destroy(fields_.state);  // the device is lost, but the host's memory is not
     }
   }

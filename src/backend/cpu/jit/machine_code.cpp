@@ -1,5 +1,7 @@
 #include "backend/cpu/jit/machine_code.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -35,13 +37,32 @@ size_t code_size_bound(const RowProgram& program, size_t ports) {
   return round_up(static_cast<int64_t>(operations * kBytesPerOperation), 4096);
 }
 
+// Xbyak's own allocator loses its pages if it then fails to list them. Nor is a shortage that may
+// pass a reason to keep a plan without generated code.
+class CodePages : public Xbyak::Allocator {
+  uint8_t* alloc(size_t bytes) override {
+    void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED) throw std::bad_alloc();
+    bytes_ = bytes;
+    return static_cast<uint8_t*>(pages);
+  }
+  void free(uint8_t* pages) override { munmap(pages, bytes_); }
+
+  size_t bytes_ = 0;
+};
+
+// A base, so that it outlives the generator.
+struct WithCodePages {
+  CodePages pages;
+};
+
 // rsi counts the rows, rdx has the columns, r8 the column at hand, rcx the scratch and r9 the
 // constants; rax and rdi are spare. k1 masks a row's tail and k3 its first lane.
-class Assembler final : public Xbyak::CodeGenerator {
+class Assembler final : private WithCodePages, public Xbyak::CodeGenerator {
  public:
   Assembler(const RowProgram& program, const std::vector<Port>& ports, size_t first_output,
             const ScratchMap& scratch, bool streams)
-      : CodeGenerator(code_size_bound(program, ports.size()), Xbyak::DontSetProtectRWE),
+      : CodeGenerator(code_size_bound(program, ports.size()), Xbyak::DontSetProtectRWE, &pages),
         ports_(ports),
         first_output_(first_output),
         scratch_(scratch),
@@ -383,8 +404,7 @@ MachineCode assemble(const RowProgram& program, const std::vector<Port>& ports, 
     auto code = std::make_shared<Assembler>(program, ports, first_output, scratch, streams);
     return {code->getCode<decltype(MachineCode::function)>(), code};
   } catch (const Xbyak::Error& error) {
-    const int cause = error;
-    if (cause == Xbyak::ERR_CANT_PROTECT || cause == Xbyak::ERR_CANT_ALLOC) return {};
+    if (static_cast<int>(error) == Xbyak::ERR_CANT_PROTECT) return {};
     fail(KERF_INTERNAL_ERROR, "cannot assemble an expression: ", error.what());
   }
 }

@@ -230,10 +230,11 @@ std::vector<Helper> all_helpers() {
 }  // namespace
 
 std::string prelude(std::string_view kernels, const DeviceTraits& device) {
-  static const std::vector<Helper> helpers = all_helpers();
+  // Never destroyed, so that Kerf still works in the destructors of the caller's static objects.
+  static const auto* const helpers = new std::vector<Helper>(all_helpers());
   const bool cuda = device.dialect == Dialect::cuda;
   std::string used;
-  for (const Helper& helper : std::views::reverse(helpers)) {
+  for (const Helper& helper : std::views::reverse(*helpers)) {
     if (kernels.find(helper.call()) == std::string::npos &&
         used.find(helper.call()) == std::string::npos) {
       continue;

@@ -70,7 +70,7 @@ class LevelZeroStream final : public gpu::Stream {
     for (const Batch& batch : submitted_) {
       try {
         batch.wait();
-      } catch (const Error&) {
+      } catch (const std::exception&) {
         continue;  // a device that has failed runs nothing more
       }
     }
