@@ -49,8 +49,8 @@ class Allocations : public testing::TestWithParam<Shortage> {
     settle();
     do {
       // What is made once for the process, or swept only now and then, does not grow every time.
-      const bool leaks =
-          grows(false) && saboteur_.has_struck() && grows(true) && grows(true) && grows(true);
+      bool leaks = grows(false);
+      for (int i = 0; i < 3 && leaks; ++i) leaks = grows(saboteur_.has_struck());
       ASSERT_FALSE(leaks || HasFailure()) << "in trial " << saboteur_.strike_count() - strikes;
     } while (saboteur_.has_struck());
     EXPECT_GT(refusals_, refusals);
@@ -191,7 +191,9 @@ TEST_P(Allocations, ExecutingAndDestroying) {
       const size_t capacity = kerf::get_cache_info(kerf::cache::constant).capacity_bytes;
       attempt([&] { kerf::set_cache_capacity(kerf::cache::constant, 1); });
       kerf::set_cache_capacity(kerf::cache::constant, capacity);
+      kerf::event done(engine);
       compiled.execute(stream, call.with_weights, call.outputs);
+      stream.record(done);
       attempt([&] {
         compiled = {};
         owned = {};
@@ -201,6 +203,8 @@ TEST_P(Allocations, ExecutingAndDestroying) {
         clear_caches();
       });
       EXPECT_EQ(allocator.live_bytes, 0U);
+      done.wait();
+      EXPECT_TRUE(call.is_right());
     });
   }
 }

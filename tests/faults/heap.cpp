@@ -101,9 +101,7 @@ void release(void* data) {
 
 LiveMemory live_memory() { return {live_blocks, live_bytes, mapped_bytes}; }
 
-Saboteur::Saboteur(Shortage shortage)
-    : shortage_(shortage),
-      fails_every_allocation_(std::getenv("KERF_FAIL_EVERY_ALLOCATION") != nullptr) {
+Saboteur::Saboteur(Shortage shortage) : shortage_(shortage) {
   struck_.reserve(1 << 17);  // so that it does not grow like a leak
 }
 

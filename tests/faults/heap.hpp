@@ -20,8 +20,7 @@ class Saboteur {
   // Whether memory comes back after a failure, or stays away for the rest of the trial.
   enum class Shortage { brief, lasting };
 
-  // Allocations from one instruction at one depth of the stack count as one, unless
-  // KERF_FAIL_EVERY_ALLOCATION is set.
+  // KERF_FAILED_ALLOCATIONS says which allocations count as the same: see doc/testing.md.
   explicit Saboteur(Shortage shortage);
 
   // The trial fails the first allocation that no earlier one did, or else the same as the last.
@@ -47,7 +46,6 @@ class Saboteur {
   bool strikes(const void* asker);
 
   Shortage shortage_;
-  bool fails_every_allocation_;
   std::vector<uint64_t> struck_;  // sorted
   uint64_t last_ = 0;
   uint64_t position_ = 0;

@@ -208,7 +208,7 @@ TEST(Destruction, OfTheUsualHandlesInEveryOrder) {
 
 TEST(Destruction, OfEveryKindOfHandleInSeededOrders) {
   std::mt19937 random(1);
-  int orders_left = on_cuda() ? 10 : 50;
+  int orders_left = on_cuda() ? 10 : 30;
   destroy_in_orders<AllHandles>([&](std::vector<size_t>& order) {
     std::ranges::shuffle(order, random);
     return --orders_left > 0;

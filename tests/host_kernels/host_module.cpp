@@ -48,8 +48,8 @@ std::map<std::string, HostKernel> find_kernels(std::string_view source) {
 
 std::string translation_unit(const std::string& source,
                              const std::map<std::string, HostKernel>& kernels) {
-  static const std::string shim = read_file(KERF_HOST_KERNELS_SOURCE "/services.hpp") +
-                                  read_file(KERF_HOST_KERNELS_SOURCE "/shim.inc");
+  static const auto& shim = *new std::string(read_file(KERF_HOST_KERNELS_SOURCE "/services.hpp") +
+                                             read_file(KERF_HOST_KERNELS_SOURCE "/shim.inc"));
   std::string text = shim + source;
   for (const auto& [entry, kernel] : kernels) {
     text += "extern \"C\" void call_" + entry + "(const KerfPointer* p) { " + entry + "(";
@@ -109,7 +109,8 @@ void bind(void* library, const std::string& name, Function*& function) {
 
 const HostModule& HostModule::compile(const std::string& source) {
   static std::mutex mutex;
-  static std::map<std::string, HostModule> modules;
+  // Never destroyed, because kernels may run while the process ends.
+  static auto& modules = *new std::map<std::string, HostModule>;
   const std::scoped_lock lock(mutex);
   if (const auto found = modules.find(source); found != modules.end()) return found->second;
 

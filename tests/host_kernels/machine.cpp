@@ -63,7 +63,8 @@ struct Machine {
   void* const* pointers = nullptr;
   const char* fault = nullptr;
 };
-Machine machine;
+// Never destroyed, because kernels may run while the process ends.
+Machine& machine = *new Machine;
 
 [[gnu::noinline]] void meet(const Meeting& meeting) {
   if (machine.running == nullptr) {
