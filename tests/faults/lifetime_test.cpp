@@ -196,7 +196,8 @@ void destroy_in_orders(const std::function<bool(std::vector<size_t>&)>& next) {
     return after.blocks > before.blocks || after.mapped_bytes > before.mapped_bytes;
   };
   do {
-    const bool leaks = grows() && grows() && grows() && grows();
+    bool leaks = true;
+    for (int i = 0; i < 4 && leaks; ++i) leaks = grows();
     ASSERT_FALSE(leaks || testing::Test::HasFailure()) << testing::PrintToString(order);
   } while (next(order));
 }

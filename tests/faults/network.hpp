@@ -117,7 +117,9 @@ class Call {
   Call(const Network& net, const kerf::engine& engine, const Weights& weights, int64_t rows,
        int first = 1)
       : parts_(net.parts), weights_(weights), first_(first), x_(rows * kWidth), y_(x_) {
-    for (size_t i = 0; i < x_.size(); ++i) x_[i] = static_cast<float>(first + i / kWidth);
+    for (int64_t row = 0; row < rows; ++row) {
+      std::fill_n(&x_[row * kWidth], kWidth, static_cast<float>(first + row));
+    }
     inputs = {{net.x.with_dims({rows, kWidth}), engine, x_.data()}};
     outputs = {{net.y.with_dims({rows, kWidth}), engine, y_.data()}};
     if (net.has(kControl) || net.has(kState)) inputs.emplace_back(net.step, engine, &step_);
