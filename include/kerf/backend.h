@@ -133,7 +133,7 @@ typedef struct kerf_rewrite kerf_rewrite;
 KERF_API kerf_status kerf_rewrite_remove_op(kerf_rewrite* rewrite, uint64_t op_id);
 /* Copies the op. It may have the id and the outputs of one that is removed. */
 KERF_API kerf_status kerf_rewrite_add_op(kerf_rewrite* rewrite, const kerf_op* op);
-/* An id that no op or tensor of the graph has. Each nested graph counts for itself. */
+/* An id that no op or tensor has, in the graph or in any graph around it or nested in it. */
 KERF_API kerf_status kerf_rewrite_new_id(kerf_rewrite* rewrite, uint64_t* id);
 
 /* It keeps the subgraph's outputs and reads no other inputs. At KERF_STAGE_SUBGRAPH it gets each of

@@ -30,7 +30,7 @@ typedef struct kerf_explanation_info {
   size_t op_count;
   size_t copy_count;
   size_t reason_count;
-  /* Those of a plan. For partitions, the largest scratch and the sum of the constants. */
+  /* A plan's, on all engines. For partitions, the largest scratch and the sum of the constants. */
   size_t scratch_bytes;
   size_t constant_bytes;
 } kerf_explanation_info;
