@@ -142,6 +142,22 @@ TEST_P(Nvrtc, MovesSixteenBytesAtOnceInElementwiseAndNormKernels) {
   EXPECT_GE(accesses, 2 * kernels.size());
 }
 
+// The assembler may fuse a product that names no rounding with the subtraction after it, and then
+// y - min(y) can be below 0. The host's compiler fuses nothing, so it cannot show this.
+TEST_P(Nvrtc, RoundsAProductBeforeTheNextOp) {
+  using enum Opcode;
+  for (const Opcode opcode : {mul, gelu_erf, gelu_tanh}) {
+    Sketch s;
+    s.output(s.builder.map({1}, {s.input({1}), s.input({1})}, f32, [&](const Terms& t) {
+      return (opcode == mul ? t[0] * t[0] : apply(opcode, t[0])) - t[1];
+    }));
+    std::vector<gpu::Kernel> kernels;
+    collect(s.program, kernels);
+    const std::string ptx = compile_for(GetParam(), kernels).ptx;
+    EXPECT_EQ(ptx.substr(ptx.rfind("mul."), 7), "mul.rn.") << to_text(opcode);
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Cuda, Nvrtc, testing::Values("sm_80", "sm_90"),
                          [](const auto& test) { return std::string(test.param); });
 

@@ -161,10 +161,11 @@ void add_arithmetic(std::vector<Helper>& helpers) {
        {"float quick_reciprocal(float x)", "return 1.0f / x;",
         R"(float r; asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(r) : "f"(x)); return r;)"},
        {"float sigmoid(float x)", "return quick_reciprocal(1.0f + exp(-x));"},
-       {"float gelu_erf(float x)", "return 0.5f * x * (1.0f + erf(x * 0.707106781f));"},
+       {"float gelu_erf(float x)",
+        "return unfused_product(0.5f * x, 1.0f + erf(x * 0.707106781f));"},
        // (1 + tanh(u)) / 2 is sigmoid(2 u).
        {"float gelu_tanh(float x)",
-        "return x * sigmoid(x * fma(x * x, 0.0713548163f, 1.59576912f));"},
+        "return unfused_product(x, sigmoid(x * fma(x * x, 0.0713548163f, 1.59576912f)));"},
        {"float round_into(float x, float low, float high)",
         "return x != x ? 0.0f : fmin(fmax(rint(x), low), high);"},
        {"s64 to_integer(float x)",
