@@ -35,6 +35,20 @@ TEST(Paths, VectorsOfEveryType) {
   }
 }
 
+TEST(Paths, ThreadsThatShareAByteTakeTurns) {
+  for (const Dims& space : {Dims{7, 9}, Dims{7, 6}, Dims{63}, Dims{64}}) {
+    // Three times, so that one of them also runs on unaligned pointers.
+    for (const DataType type : {s4, u4, s4}) {
+      Case c;
+      c.node.space = space;
+      const Term x = c.read(c.tensor(space)) + 1.0F;
+      c.write(x);  // in place, where that is allowed
+      c.write(x * c.read(c.tensor({space.back()})), type);
+      check_on(kSmall, c, space.back() % 2 != 0 ? "elementwise elementwise" : "elementwise");
+    }
+  }
+}
+
 TEST(Paths, TransposesOfSeveralInputsAndOfNarrowTiles) {
   for (const Dims& space : {Dims{2, 70, 130}, Dims{3, 2000}, Dims{2000, 3}}) {
     Case c;

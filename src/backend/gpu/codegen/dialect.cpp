@@ -95,6 +95,9 @@ void add_moves(std::vector<Helper>& helpers) {
           {fill("void store_$$($ void* p, const u32* r)", infix, move.bits, space), store, store});
     }
   }
+  // No other thread may write the byte's other half meanwhile: see Writer::finish.
+  const std::string nibble = "*p = (u8)((*p & 0xf0u >> 4 * half_byte) | x << 4 * half_byte);";
+  helpers.push_back({"void store_nibble(GLOBAL u8* p, s32 half_byte, u32 x)", nibble, nibble});
 }
 
 // Decoders ignore the bits above their element, and encoders clear them.
@@ -137,17 +140,7 @@ void add_conversions(std::vector<Helper>& helpers) {
        {"float decode_nibble(u32 x, s32 place, u32 sign, float zero)",
         R"(const s32 shift = place % 4 * 4;
   const u32 pattern = (u32)(150 - shift) << 23 | sign << shift;
-  return as_float((x >> place / 4 * 16 & 15u << shift) ^ pattern) - (as_float(pattern) + zero);)"},
-       // Another thread may own the byte's other half.
-       {"void store_nibble(GLOBAL u8* p, s32 half_byte, u32 x)",
-        R"(GLOBAL u32* word = (GLOBAL u32*)(p - ((u64)p & 3));
-  const u32 shift = (u32)((u64)p & 3) * 8 + half_byte * 4;
-  atomic_and(word, ~(15u << shift));
-  atomic_or(word, x << shift);)",
-        R"(u32* word = (u32*)(p - ((u64)p & 3));
-  const u32 shift = (u32)((u64)p & 3) * 8 + half_byte * 4;
-  atomicAnd(word, ~(15u << shift));
-  atomicOr(word, x << shift);)"}});
+  return as_float((x >> place / 4 * 16 & 15u << shift) ^ pattern) - (as_float(pattern) + zero);)"}});
 }
 
 void add_arithmetic(std::vector<Helper>& helpers) {

@@ -10,14 +10,20 @@ int64_t stride_between(const View& view, Lanes lanes) {
   return lanes.count == 1 ? 0 : view.strides[lanes.axis];
 }
 
+// How many lanes lie together, at a multiple of their count from the buffer's start.
+int64_t aligned_run(const View& view, Lanes lanes) {
+  if (view.is_index() || stride_between(view, lanes) != 1) return 1;
+  int64_t run = power_of_two_in(view.offset, std::min(lanes.count, vector_lanes(view.type)));
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    if (axis != lanes.axis) run = power_of_two_in(view.strides[axis], run);
+  }
+  return run;
+}
+
 // How many lanes one aligned access can move. Several accesses must each fill whole words.
 int64_t access_unit(const Writer& writer, const View& view, Lanes lanes) {
-  if (view.is_index() || stride_between(view, lanes) != 1) return 1;
-  int64_t unit = power_of_two_in(view.offset, std::min(lanes.count, vector_lanes(view.type)));
-  for (int axis = 0; axis < view.rank(); ++axis) {
-    if (axis != lanes.axis) unit = power_of_two_in(view.strides[axis], unit);
-  }
   if (!writer.generator().aligned && !Generator::is_scratch(view.buffer)) return 1;
+  const int64_t unit = aligned_run(view, lanes);
   return unit == lanes.count || unit * bits_of(view.type) >= 32 ? unit : 1;
 }
 
@@ -140,12 +146,18 @@ void store(Writer& w, const View& view, const Coordinates& coordinates, Lanes la
     }
     return;
   }
+  // Whole bytes need no alignment, so a kernel has as many launches as its unaligned twin.
+  if (bits == 4 && aligned_run(view, lanes) > 1) {
+    const std::string words = pack(w, view.type, values, lanes.count);
+    return w.line("UNROLL for (s32 e = 0; e < $; ++e) ($)[e] = (u8)($[e / 4] >> e % 4 * 8);",
+                  lanes.count / 2, address(pointer, view.type, first), words);
+  }
   const std::string offset = fill("$ + (Index)e * $", first, stride_between(view, lanes));
   const std::string place = address(pointer, view.type, offset);
   const std::string element = encode(view.type, values + "[e]");
   w.unrolled("e", lanes.count);
   if (bits == 4) {
-    w.line("store_nibble($, (s32)(($) & 1), $);", place, offset, element);
+    w.line("if ((($) & 1) == half_byte) store_nibble($, half_byte, $);", offset, place, element);
   } else {
     w.line("*($) = (u$)$;", place, bits, element);
   }

@@ -127,6 +127,10 @@ std::string Writer::offset(const View& view, const Coordinates& coordinates) {
 }
 
 void Writer::finish() {
+  // Two threads may own the halves of a byte, and the smallest atomics reach past a buffer's ends.
+  // So such a kernel runs twice, for the low halves and then the high, and must keep its inputs.
+  const bool stores_nibbles = body_.find("store_nibble(") != std::string::npos;
+  if (stores_nibbles) generator_.result.allows_in_place = false;
   Launch launch{.blocks = static_cast<uint32_t>(blocks_),
                 .threads = static_cast<uint32_t>(threads_)};
   std::vector<std::string> parameters;
@@ -149,11 +153,15 @@ void Writer::finish() {
     fail(KERF_INTERNAL_ERROR, "the ", name_, " kernel has ", shared_bytes,
          " bytes of shared memory and ", depth_ - 1, " open braces");
   }
-  text += fill("  const Index block = BLOCK, thread = THREAD;\n$}\n", body_);
   const std::string head = fill("KERNEL($) ", threads_);
-  launch.kernel.entry = fill("kerf_$_$", name_, digest(head + text));
-  launch.kernel.text = head + launch.kernel.entry + text;
-  generator_.result.launches.push_back(std::move(launch));
+  for (int half = 0; half < (stores_nibbles ? 2 : 1); ++half) {
+    const std::string rest =
+        fill("$$  const Index block = BLOCK, thread = THREAD;\n$}\n", text,
+             stores_nibbles ? fill("  const s32 half_byte = $;\n", half) : "", body_);
+    launch.kernel.entry = fill("kerf_$_$", name_, digest(head + rest));
+    launch.kernel.text = concat(head, launch.kernel.entry, rest);
+    generator_.result.launches.push_back(launch);
+  }
   if (generator_.result.name.empty()) generator_.result.name = name_;
 }
 
