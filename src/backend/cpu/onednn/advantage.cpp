@@ -9,7 +9,6 @@ namespace {
 
 // A call of oneDNN costs about a microsecond before any arithmetic.
 constexpr double kLeastWork = 1 << 18;
-constexpr int64_t kAmxTileRows = 16;
 constexpr int64_t kFewRows = 4;
 // Kerf's vectors run along the columns, so this few leave them nearly empty.
 constexpr int64_t kFewColumns = 4;
@@ -31,8 +30,7 @@ bool runs_on_amx(const MathMode& math, const Node& node, const Processor& proces
   if (type == DataType::f16) return processor.has_amx_f16;
   if (type != DataType::f32) return true;
   if (has_quantized_weights(node) && !math.apply_to_int) return false;
-  return math.mode == KERF_MATH_BF16 || math.mode == KERF_MATH_ANY ||
-         (math.mode == KERF_MATH_F16 && processor.has_amx_f16);
+  return may_round_f32(math, processor);
 }
 
 // Without AVX-512, Kerf multiplies 8-bit integers as f32.

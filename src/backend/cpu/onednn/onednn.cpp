@@ -86,6 +86,12 @@ bool complete(Solution& solution, const Program& program, const Node& node) {
   solution.primitive =
       problem.find_primitive(problem, result.desc(), attributes_of(solution, program.math));
   if (!is_acceptable(solution.primitive, problem.source.type)) return false;
+  if (node.as<Convolution>() != nullptr && is_named(solution.primitive, {"amx"})) {
+    // It also takes the tiles for that rounding alone, and then fails or reads past the source.
+    if (narrows_f32 && !may_round_f32(program.math, this_processor())) return false;
+    // The older kernel for tiles spreads NaN beyond a window.
+    if (is_floating(problem.source.type) && !is_named(solution.primitive, {"brg"})) return false;
+  }
   if (!problem.weights) return true;
   const Desc given = problem.weights->desc();
   const Desc wanted = solution.primitive.weights_desc();

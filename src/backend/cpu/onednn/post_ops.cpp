@@ -29,10 +29,8 @@ void add_linear(PostOps& ops, float scale, float bias) {
 
 // Takes an input that is whole or has one value for each column, where oneDNN is fast.
 bool add_binary(PostOps& ops, algorithm operation, const View& view, Operand like_result) {
-  if (view.is_index() || !(is_floating(view.type) || bits_of(view.type) == 8) ||
-      view.type == DataType::boolean) {
-    return false;
-  }
+  const bool is_byte = view.type == DataType::s8 || view.type == DataType::u8;
+  if (view.is_index() || !(is_floating(view.type) || is_byte)) return false;
   View distinct = view;
   if (std::all_of(view.strides.begin(), view.strides.end() - 1, std::logical_not())) {
     std::fill(distinct.dims.begin(), distinct.dims.end() - 1, 1);

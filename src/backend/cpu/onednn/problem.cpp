@@ -11,6 +11,29 @@ namespace {
 
 constexpr bool kAllowEmpty = true;
 constexpr auto kInference = dnnl::prop_kind::forward_inference;
+// Of a row of an AMX tile, which runs along the depth of a product.
+constexpr int64_t kTileBytes = 64;
+
+// Of a source of this type. An f32 one is rounded to 16 bits.
+int64_t tile_depth(DataType type) { return is_floating(type) ? kTileBytes / 2 : kTileBytes; }
+
+// Where a sum ends inside a tile, oneDNN reads on into the next row and counts on zeros among the
+// weights. That spreads NaN and infinity, and variable 8-bit weights may lack the zeros. So both
+// operands get zeros of their own, along these of oneDNN's axes.
+void fill_last_tile(Problem& problem, int source_axis, int weights_axis) {
+  const auto pad = [&](Operand& operand, int axis) {
+    const auto dim = operand.shape.begin() + operand.order[axis];
+    const int64_t added = round_up(*dim, tile_depth(problem.source.type)) - *dim;
+    // The view lacks the axes of size 1.
+    const auto inner = std::count_if(dim + 1, operand.shape.end(), [](int64_t n) { return n > 1; });
+    Dims after(operand.view.rank(), 0);
+    after.end()[-1 - inner] = added;
+    operand.padding = Staging{.type = operand.type, .after = after};
+    *dim += added;
+  };
+  pad(problem.source, source_axis);
+  pad(*problem.weights, weights_axis);
+}
 
 Operand in_order(int id, const View& view, DataType type, const Dims& shape) {
   return {id, squeezed(view), type, shape, identity_order(shape.rank())};
@@ -73,6 +96,9 @@ bool add_weight_quantization(Problem& problem, const Node& node, int64_t group) 
                                           *zero_point_type, zero_points.dims));
   }
   const bool grouped = scales.dims[0] > 1;
+  // oneDNN takes groups such as 48 for 16-bit sources, but then mixes up their scales.
+  constexpr int64_t kGroupStep = 32;
+  if (grouped && problem.source.type != DataType::f32 && group % kGroupStep != 0) return false;
   problem.describe_parameters = [=](dnnl::primitive_attr& attributes) {
     const auto mask = static_cast<int>(axis_bit(1) | (grouped ? axis_bit(0) : 0));
     const Dims groups = grouped ? Dims{group, 1} : Dims{};
@@ -123,6 +149,15 @@ std::optional<Problem> state_matmul(const Program& program, const Node& node, Da
       !add_weight_quantization(problem, node, matmul.weight_quantization->group)) {
     return std::nullopt;
   }
+
+  if (!this_processor().has_amx || type == DataType::f32 || k == 1 || k % tile_depth(type) == 0)
+    return problem;
+  // One tile of rows is safe. Constant weights are treated alike for any count, to be shared.
+  const bool is_constant = program.is_constant(weights);
+  const bool is_tall = m > kAmxTileRows;
+  if (matmul.weight_quantization) return is_tall ? std::nullopt : std::optional(problem);
+  if (is_floating(type) ? is_tall || is_constant : is_tall && !is_constant)
+    fill_last_tile(problem, batches.rank() + 1, batches.rank());
   return problem;
 }
 
@@ -193,14 +228,24 @@ bool is_unsafe_convolution(const Node& node, DataType type) {
   if (kernel.rank() == 3 && source[1] == 1 && kernel[0] > 1) return true;
   // It reads 16-bit channels in pairs. An odd one's partner is the next pixel's, times 0, which
   // spreads NaN and infinity to results that do not depend on them.
-  if (is_floating(type)) return channels % 2 != 0;
+  if (is_floating(type) && channels % 2 != 0) return true;
+  // The same happens where the merged channels end inside a tile, and not the first.
+  if (is_floating(type)) {
+    const int64_t depth = tile_depth(type);
+    const auto is_ragged = [&](int64_t taps) {
+      return taps * channels > depth && taps * channels % depth != 0;
+    };
+    return this_processor().has_amx && channels < depth / 2 &&
+           (is_ragged(kernel.back()) || (kernel.rank() == 2 && is_ragged(element_count(kernel))));
+  }
   // After that merge it can read past its compensation for a sign or a zero point.
   constexpr int64_t kFewestUnmergedOnAmx = 32;
   return channels == 1 || (this_processor().has_amx && convolution.source_zero_point != 0 &&
                            channels < kFewestUnmergedOnAmx);
 }
 
-std::optional<Problem> state_convolution(const Node& node, DataType type, DataType weights_type) {
+std::optional<Problem> state_convolution(const MathMode& math, const Node& node, DataType type,
+                                         DataType weights_type) {
   const Convolution& convolution = *node.as<Convolution>();
   if (is_unsafe_convolution(node, type)) return std::nullopt;
   Problem problem = window_problem(node, type);
@@ -209,6 +254,16 @@ std::optional<Problem> state_convolution(const Node& node, DataType type, DataTy
   // oneDNN's compensation for a sign or a zero point is wrong at some borders.
   Window window = convolution.window;
   if (type == DataType::s8 || problem.source_zero_point != 0) pad_source(problem, node, window);
+  // With a single tap it reads the source as a matmul does.
+  const int64_t channels = node.operands[0].dims.back() / convolution.groups;
+  const bool has_float_tiles =
+      this_processor().has_amx &&
+      (type == DataType::f32 ? may_round_f32(math, this_processor()) : is_floating(type));
+  if (has_float_tiles && element_count(window.kernel) == 1 && channels > tile_depth(type) &&
+      channels % tile_depth(type) != 0) {
+    if (convolution.groups > 1) return std::nullopt;
+    fill_last_tile(problem, 1, 1);
+  }
   problem.find_primitive = [window](const Problem& self, const Desc& result,
                                     const dnnl::primitive_attr& attributes) {
     return dnnl::convolution_forward::primitive_desc(
@@ -254,6 +309,11 @@ bool fits_integer_sums(const Node& node) {
 
 }  // namespace
 
+bool may_round_f32(const MathMode& math, const Processor& processor) {
+  return math.mode == KERF_MATH_BF16 || math.mode == KERF_MATH_ANY ||
+         (math.mode == KERF_MATH_F16 && processor.has_amx_f16);
+}
+
 int64_t depth_of(const Node& node) {
   if (const auto* pool = node.as<Pool>()) return element_count(pool->window.kernel);
   if (node.as<MatMul>() != nullptr) return node.operands[0].dims.back();
@@ -270,7 +330,7 @@ std::optional<Problem> state_problem(const Program& program, const Node& node, D
   const bool converts = is_floating(node.operands[1].type) && node.operands[1].type != type;
   if (type == DataType::f32 ? is_integer : converts) return std::nullopt;
   if (node.as<MatMul>() != nullptr) return state_matmul(program, node, type, weights_type);
-  return state_convolution(node, type, weights_type);
+  return state_convolution(program.math, node, type, weights_type);
 }
 
 }  // namespace kerf::impl::cpu::onednn

@@ -6,8 +6,11 @@
 #include <vector>
 
 #include "backend/cpu/onednn/operand.hpp"
+#include "backend/cpu/onednn/processor.hpp"
 
 namespace kerf::impl::cpu::onednn {
+
+inline constexpr int64_t kAmxTileRows = 16;
 
 struct Problem {
   Operand source;
@@ -24,6 +27,9 @@ struct Problem {
 
 // With the source as `type`, which is its own or f32. Empty where oneDNN's answer could be wrong.
 std::optional<Problem> state_problem(const Program& program, const Node& node, DataType type);
+
+// Whether the math mode lets f32 operands go to AMX's tiles.
+bool may_round_f32(const MathMode& math, const Processor& processor);
 
 // The count of terms in each result.
 int64_t depth_of(const Node& node);
