@@ -16,8 +16,8 @@ class Epilogue : public OnednnTest, public testing::WithParamInterface<bool> {
 
   View product(DataType type = f32) {
     const bool convolves = GetParam();
-    View x = s.input({2, 5, 6, 24}, type);
-    View w = s.constant(convolves ? Dims{3, 3, 24, kColumns} : Dims{24, kColumns},
+    View x = s.input({2, 5, 6, 32}, type);
+    View w = s.constant(convolves ? Dims{3, 3, 32, kColumns} : Dims{32, kColumns},
                         is_floating(type) ? type : s8);
     weights = w;
     if (!is_floating(type)) {
@@ -60,6 +60,13 @@ TEST_P(Epilogue, ReluKeepsNaN) { check(s.relu(s.add(product(), bias)), false); }
 
 TEST_P(Epilogue, OtherBroadcastsAreAMap) {
   check(s.add(s.add(product(), bias), s.input({2, 1, 6, 1})), false);
+}
+
+TEST_P(Epilogue, AResidualInF8IsAMap) {
+  const View biased = s.add(product(), bias);
+  const View residual = s.input(biased.dims, f8_e4m3);
+  s.output(s.add(biased, s.cast(residual, f32)));
+  EXPECT_TRUE(is_right_on_onednn(Trial(s)));
 }
 
 TEST_P(Epilogue, TiesGoToEvenInU8) {

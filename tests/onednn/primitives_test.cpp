@@ -146,6 +146,67 @@ TEST_F(Primitives, IntegerConvolutionsThatOnednnGetsWrong) {
   }
 }
 
+// On AMX, oneDNN 3.13 reads on into the next row where a sum ends inside a tile.
+TEST_F(Primitives, MatMulsWhoseSumsEndInsideATile) {
+  for (const DataType type : {bf16, u8, s8}) {
+    for (const int64_t depth : {5, 34, 66}) {
+      for (const bool constant : {false, true}) {
+        Sketch s;
+        const View a = s.input({33, depth}, type);
+        const View b = s.input({depth, 100}, weights_for(type), constant);
+        s.output(s.matmul(as_real(s, a), as_real(s, b)));
+        Trial trial(s);
+        if (is_floating(type)) trial.set(a, depth, NAN);
+        EXPECT_TRUE(is_right_on_onednn(trial)) << concat(type, " ", depth, " ", constant);
+      }
+    }
+  }
+}
+
+TEST_F(Primitives, QuantizedWeightsThatOnednnGetsWrong) {
+  for (const auto& [groups, group] : {std::pair<int64_t, int64_t>{3, 48}, {1, 34}}) {
+    Sketch s;
+    const View source = s.input({33, groups * group}, bf16);
+    const View scales = s.constant({groups, 1, 16});
+    const View weights = s.dequantize(s.constant({groups, group, 16}, s4), {scales});
+    s.output(s.matmul(source, s.builder.reshape(weights, {groups * group, 16})));
+    Trial trial(s);
+    for (int i = 0; i < scales.count(); ++i) trial.set(scales, i, std::ldexp(1, i % 3 - 2));
+    trial.set(source, groups * group, NAN);
+    EXPECT_EQ(trial.fault(), "") << group;
+  }
+}
+
+// Given to oneDNN 3.13 as they are, these spread NaN, fail or crash on AMX.
+TEST_F(Primitives, FloatConvolutionsThatOnednnGetsWrong) {
+  struct Row {
+    DataType type;
+    kerf_math_mode mode;
+    Dims source;
+    Window window;
+  };
+  const std::vector<Row> table{
+      {bf16, KERF_MATH_STRICT, {1, 5, 17, 34}, square_window(2, 1, 1, 0)},
+      {bf16, KERF_MATH_STRICT, {1, 35, 8}, square_window(1, 7, 1, 0)},
+      {bf16, KERF_MATH_STRICT, {1, 3, 5, 2}, {{3, 3}, {3, 3}, {1, 1}, {1, 1}, {0, 2}}},
+      {f32, KERF_MATH_STRICT, {1, 7, 17, 1}, square_window(2, 3, 1, 1)},
+      {f32, KERF_MATH_BF16, {1, 8, 17, 130}, square_window(2, 1, 2, 0)},
+      {f32, KERF_MATH_BF16, {2, 1, 5, 8}, square_window(2, 2, 1, 1, 2)},
+  };
+  for (const Row& row : table) {
+    Sketch s;
+    s.program.math.mode = row.mode;
+    Dims weights = row.window.kernel;
+    weights.insert(weights.end(), {row.source.back(), 16});
+    const View x = s.input(row.source, row.type);
+    s.output(s.cast(convolve(s, x, s.constant(weights, row.type), row.window), bf16));
+    Trial trial(s);
+    for (int64_t pixel = 2; pixel < x.count() / x.dims.back(); pixel += 9)
+      trial.set(x, pixel * x.dims.back(), NAN);
+    EXPECT_EQ(trial.fault(), "") << concat(row.source);
+  }
+}
+
 TEST_F(Primitives, ConvolutionWithChannelsFirst) {
   Sketch s;
   const View x = permute(s.input({2, 18, 9, 9}), {0, 2, 3, 1});

@@ -14,6 +14,11 @@ constexpr auto kInference = dnnl::prop_kind::forward_inference;
 // Of a row of an AMX tile, which runs along the depth of a product.
 constexpr int64_t kTileBytes = 64;
 
+bool has_tiles_for(DataType type) {
+  if (type == DataType::f16) return this_processor().has_amx_f16;
+  return type != DataType::f32 && this_processor().has_amx;
+}
+
 // Of a source of this type. An f32 one is rounded to 16 bits.
 int64_t tile_depth(DataType type) { return is_floating(type) ? kTileBytes / 2 : kTileBytes; }
 
@@ -150,8 +155,7 @@ std::optional<Problem> state_matmul(const Program& program, const Node& node, Da
     return std::nullopt;
   }
 
-  if (!this_processor().has_amx || type == DataType::f32 || k == 1 || k % tile_depth(type) == 0)
-    return problem;
+  if (!has_tiles_for(type) || k == 1 || k % tile_depth(type) == 0) return problem;
   // One tile of rows is safe. Constant weights are treated alike for any count, to be shared.
   const bool is_constant = program.is_constant(weights);
   const bool is_tall = m > kAmxTileRows;
@@ -217,7 +221,24 @@ void pad_source(Problem& problem, const Node& node, Window& window) {
   source.padding = padding;
 }
 
+// Whether some window has taps on both sides of the source, and none in it.
+bool straddles_source(const Node& node, const Window& window) {
+  for (int i = 0; i < window.kernel.rank(); ++i) {
+    const int64_t size = node.operands[0].dims[1 + i];
+    const int64_t gap = window.dilations[i];
+    for (int64_t result = 0; gap > size && result < node.space[1 + i]; ++result) {
+      const int64_t first = result * window.strides[i] - window.pads_begin[i];
+      if (first >= 0) break;
+      const int64_t tap = ceil_div(-first, gap);
+      if (tap < window.kernel[i] && first + tap * gap >= size) return true;
+    }
+  }
+  return false;
+}
+
 bool is_unsafe_convolution(const Node& node, DataType type) {
+  // The kernel for tiles crashes on that.
+  if (this_processor().has_amx && straddles_source(node, window_of(node))) return true;
   if (type == DataType::f32 || is_depthwise(node)) return false;
   const Convolution& convolution = *node.as<Convolution>();
   const Dims& source = node.operands[0].dims;
@@ -235,7 +256,7 @@ bool is_unsafe_convolution(const Node& node, DataType type) {
     const auto is_ragged = [&](int64_t taps) {
       return taps * channels > depth && taps * channels % depth != 0;
     };
-    return this_processor().has_amx && channels < depth / 2 &&
+    return has_tiles_for(type) && channels < depth / 2 &&
            (is_ragged(kernel.back()) || (kernel.rank() == 2 && is_ragged(element_count(kernel))));
   }
   // After that merge it can read past its compensation for a sign or a zero point.
@@ -257,8 +278,8 @@ std::optional<Problem> state_convolution(const MathMode& math, const Node& node,
   // With a single tap it reads the source as a matmul does.
   const int64_t channels = node.operands[0].dims.back() / convolution.groups;
   const bool has_float_tiles =
-      this_processor().has_amx &&
-      (type == DataType::f32 ? may_round_f32(math, this_processor()) : is_floating(type));
+      type == DataType::f32 ? this_processor().has_amx && may_round_f32(math, this_processor())
+                            : is_floating(type) && has_tiles_for(type);
   if (has_float_tiles && element_count(window.kernel) == 1 && channels > tile_depth(type) &&
       channels % tile_depth(type) != 0) {
     if (convolution.groups > 1) return std::nullopt;
