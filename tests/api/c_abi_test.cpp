@@ -186,7 +186,8 @@ TEST_F(CApi, ValuesOutOfRange) {
   EXPECT_TRUE(refused([&] { kerf::get_cache_info(cache); }));
   EXPECT_TRUE(refused([&] { kerf::set_cache_capacity(cache, 0); }));
   kerf_partition* part = nullptr;
-  EXPECT_TRUE(fails(status::invalid_argument, {"index"}, kerf_partition_list_get(list, 1, &part)));
+  EXPECT_TRUE(
+      fails(status::invalid_argument, {"no partition 1"}, kerf_partition_list_get(list, 1, &part)));
 }
 
 template <class Struct>
