@@ -8,6 +8,7 @@
 
 #include "backend/cpu/cpu_backend.hpp"
 #include "backend/cpu/isa.hpp"
+#include "backend/cpu/kernel_choice.hpp"
 #include "compiler/pipeline.hpp"
 #include "kernels/compare.hpp"
 
@@ -90,7 +91,10 @@ std::string find_kernel_fault(const Program& program, const Node& node, Memory& 
   const Memory before = memory;
   interpret(alone, memory);
   Trial trial(alone, before, memory, tolerance);
-  for (int level = 0; level <= static_cast<int>(cpu::machine_isa()); ++level) {
+  const auto best = static_cast<int>(cpu::machine_isa());
+  // A lower limit turns oneDNN off.
+  const int lowest = cpu::kernel_choice() == cpu::KernelChoice::onednn ? best : 0;
+  for (int level = lowest; level <= best; ++level) {
     const std::string isa = to_text(static_cast<cpu::Isa>(level));
     setenv("KERF_MAX_CPU_ISA", isa.c_str(), 1);
     for (size_t i = 0; i < thread_counts.size(); ++i) {

@@ -32,6 +32,21 @@ Sizes random_sizes(Case& c, int64_t work) {
   return sizes;
 }
 
+// Libraries cut a product into tiles of 16 rows and columns, and a depth of 32 or 64.
+Sizes sizes_around_tiles(Case& c) {
+  Sizes sizes{
+      .m = c.one_of({15, 16, 17, 18, 33}),
+      .k = c.one_of({32, 32, 64, 64, 96, 128}) + c.one_of({-27, -14, -1, 0, 0, 1, 2, 2, 16}),
+      .n = c.one_of({7, 16, 17, 48, 66, 100})};
+  while (sizes.batch.rank() < 2 && c.one_in(4)) sizes.batch.push_back(2);
+  return sizes;
+}
+
+// Where a kernel that reads past the end of the row before finds them.
+void start_rows_with_nan(Case& c, const View& matrix) {
+  for (int i = 0; i < 3; ++i) c.plant(slice(matrix, matrix.rank() - 1, 0, 1), NAN);
+}
+
 // Each batch axis may be broadcast in either operand.
 void multiply(Case& c, const Sizes& sizes, DataType source, DataType weights, MatMul matmul = {}) {
   const auto operand = [&](int64_t rows, int64_t cols, DataType type) {
@@ -51,6 +66,25 @@ TEST(MatMul, Floating) {
     if (c.one_in(3)) c.program.math.mode = KERF_MATH_BF16;
     if (c.one_in(5)) c.plant(c.node.operands[c.below(2)], c.one_of<double>({NAN, INFINITY}));
     c.write(c.accumulator(), f32, Layout::any);
+    c.check();
+  });
+}
+
+TEST(MatMul, AroundTheEdgesOfTiles) {
+  for_seeds(120, [](Case& c) {
+    const DataType type = c.one_of({f32, bf16, bf16, f16, u8, s8});
+    if (is_floating(type)) {
+      multiply(c, sizes_around_tiles(c), type, type);
+      if (c.one_in(2)) c.program.math.mode = KERF_MATH_BF16;
+      start_rows_with_nan(c, c.node.operands[0]);
+    } else {
+      multiply(c, sizes_around_tiles(c), type, s8, {.source_zero_point = c.one_of({0, 5})});
+    }
+    if (is_floating(type) && c.one_in(2)) {
+      write_random_epilogue(c);
+    } else {
+      c.write(c.accumulator(), f32, Layout::any);
+    }
     c.check();
   });
 }
@@ -122,9 +156,10 @@ TEST(MatMul, Int8AtItsExtremesNeitherSaturatesNorOverflows) {
   }
 }
 
-void multiply_by_quantized(Case& c, Sizes sizes, DataType source) {
+// A group of 0 is chosen at random.
+void multiply_by_quantized(Case& c, Sizes sizes, DataType source, int64_t group = 0) {
   const DataType type = c.one_of({s4, u4, s8, u8});
-  const int64_t group = c.one_in(3) ? sizes.k : c.one_of({8, 24, 32, 128});
+  if (group == 0) group = c.one_in(3) ? sizes.k : c.one_of({8, 24, 32, 128});
   sizes.k = round_up(sizes.k, group);
   const View weights = c.constant(c.tensor({sizes.k, sizes.n}, type, Layout::any));
   c.node = {.primitive = MatMul{WeightQuantization{group}},
@@ -151,6 +186,21 @@ TEST(MatMul, QuantizedWeights) {
     if (c.one_in(4)) c.program.math = {KERF_MATH_BF16, true};
     if (c.one_in(6)) c.plant(c.node.operands[0], NAN);
     c.write(c.accumulator(), f32, Layout::any);
+    c.check();
+  });
+}
+
+TEST(MatMul, QuantizedWeightsInGroupsThatTilesAndBlocksCut) {
+  for_seeds(80, [](Case& c) {
+    Sizes sizes = sizes_around_tiles(c);
+    const int64_t group = c.one_of<int64_t>({sizes.k, 16, 48, 48, 64, 80, 96, 160, 768});
+    sizes.k = group * (group == sizes.k ? 1 : c.between(2, 3));
+    if (sizes.k > 200) sizes = {sizes.m, sizes.k, c.one_of({6, 16})};
+    multiply_by_quantized(c, sizes, c.floating_type(), group);
+    if (c.one_in(3)) c.program.buffers[c.node.operands[1].buffer].constant = false;
+    if (c.one_in(4)) c.program.math = {KERF_MATH_BF16, true};
+    start_rows_with_nan(c, c.node.operands[0]);
+    c.write(c.accumulator());
     c.check();
   });
 }

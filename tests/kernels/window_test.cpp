@@ -74,6 +74,15 @@ TEST(Convolution, PlainAndGrouped) {
   });
 }
 
+// Libraries merge few channels with the taps, and cut sums into tiles of 32 or 64.
+TEST(Convolution, ChannelsAroundTheEdgesOfTiles) {
+  for_seeds(100, [](Case& c) {
+    const int64_t groups = c.one_of({1, 1, 1, 2});
+    const int64_t inputs = c.one_of({3, 6, 10, 12, 14, 18, 31, 32, 34, 48, 64, 66});
+    check_convolution(c, groups, inputs, c.one_of({8, 16, 17}), 200000);
+  });
+}
+
 TEST(Convolution, SumsOverSeveralBlocks) {
   for_seeds(24, [](Case& c) {
     const int64_t inputs = c.one_of({100, 200, 515, 1100});

@@ -1,7 +1,9 @@
 #include <dlfcn.h>
 #include <omp.h>
+#include <oneapi/dnnl/dnnl.h>
 
 #include <array>
+#include <atomic>
 #include <set>
 #include <thread>
 
@@ -9,6 +11,23 @@
 #include "backend/cpu/onednn/advantage.hpp"
 #include "backend/cpu/onednn/thread_count.hpp"
 #include "onednn/trial.hpp"
+
+namespace {
+
+// Counts down with each primitive that is created. The one that finds it at 0 fails.
+std::atomic<int> creations_before_failure = -1;
+
+}  // namespace
+
+// Stands in front of oneDNN's own.
+dnnl_status_t dnnl_primitive_create(dnnl_primitive_t* primitive,
+                                    const_dnnl_primitive_desc_t primitive_desc) {
+  static const auto create =
+      reinterpret_cast<decltype(&dnnl_primitive_create)>(dlsym(RTLD_NEXT, "dnnl_primitive_create"));
+  const int left = creations_before_failure;
+  if (left >= 0) --creations_before_failure;
+  return left == 0 ? dnnl_runtime_error : create(primitive, primitive_desc);
+}
 
 namespace kerf::impl {
 namespace {
@@ -18,6 +37,23 @@ using Steps = OnednnTest;
 
 void add_layer(Sketch& s, int64_t rows, int64_t width, DataType type = f32) {
   s.output(s.matmul(s.input({rows, width}, type), s.constant({width, width}, type)));
+}
+
+TEST_F(Steps, FallBackWhereAPrimitiveOrItsPackingCannotBeCreated) {
+  for (const int failing : {0, 1}) {
+    for (const bool has_post_ops : {false, true}) {
+      Sketch s;
+      const View y = convolve(s, s.input({1, 6, 6, 16}), s.constant({3, 3, 16, 32}),
+                              square_window(2, 3, 1, 1));
+      s.output(has_post_ops ? y : s.mul(y, y));
+      creations_before_failure = failing;
+      const Trial trial(s);
+      EXPECT_EQ(creations_before_failure.exchange(-1), -1);
+      EXPECT_EQ(trial.fault(), "");
+      // A primitive without post-ops is tried before Kerf's kernel.
+      EXPECT_EQ(trial.runs_onednn(), has_post_ops) << trial.kernels();
+    }
+  }
 }
 
 TEST(Choice, ABadValueIsNamed) {

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "backend/cpu/isa.hpp"
+#include "backend/cpu/onednn/processor.hpp"
 #include "onednn/trial.hpp"
 
 namespace kerf::impl {
@@ -164,7 +165,7 @@ TEST_F(Primitives, MatMulsWhoseSumsEndInsideATile) {
 }
 
 TEST_F(Primitives, QuantizedWeightsThatOnednnGetsWrong) {
-  for (const auto& [groups, group] : {std::pair<int64_t, int64_t>{3, 48}, {1, 34}}) {
+  for (const auto& [groups, group] : {std::pair<int64_t, int64_t>{3, 48}, {1, 34}, {2, 768}}) {
     Sketch s;
     const View source = s.input({33, groups * group}, bf16);
     const View scales = s.constant({groups, 1, 16});
@@ -205,6 +206,27 @@ TEST_F(Primitives, FloatConvolutionsThatOnednnGetsWrong) {
       trial.set(x, pixel * x.dims.back(), NAN);
     EXPECT_EQ(trial.fault(), "") << concat(row.source);
   }
+}
+
+TEST_F(Primitives, StemsOfThreeChannelsKeepTheTiles) {
+  if (!cpu::onednn::this_processor().has_amx) GTEST_SKIP() << "this processor has no AMX";
+  for (const int64_t taps : {3, 5, 7}) {
+    Sketch s;
+    const View x = s.input({1, 12, 32, 3}, bf16);
+    s.output(
+        convolve(s, x, s.constant({taps, taps, 3, 16}, bf16), square_window(2, taps, 2, taps / 2)));
+    Trial trial(s);
+    for (int64_t i = 0; i < x.count(); i += 201) trial.set(x, i, NAN);
+    EXPECT_EQ(trial.fault(), "") << taps;
+    EXPECT_TRUE(trial.runs("amx")) << trial.kernels();
+  }
+}
+
+TEST_F(Primitives, ConstantIntegerWeightsWithTwoBatchAxes) {
+  Sketch s;
+  s.output(s.matmul(as_real(s, s.input({2, 2, 33, 130}, u8)),
+                    as_real(s, s.constant({2, 130, 100}, s8))));
+  EXPECT_TRUE(is_right_on_onednn(Trial(s)));
 }
 
 TEST_F(Primitives, ConvolutionWithChannelsFirst) {

@@ -18,6 +18,8 @@ struct Solution {
   std::optional<PostOps> post_ops;  // or else a map finishes the f32 result
   dnnl::primitive_desc primitive;
   dnnl::reorder::primitive_desc packing;  // empty if the weights are read where they are
+  dnnl::primitive code;
+  dnnl::primitive packing_code;
 };
 
 bool is_acceptable(const dnnl::primitive_desc& primitive, DataType source) {
@@ -75,8 +77,8 @@ dnnl::primitive_attr attributes_of(const Solution& solution, const MathMode& mat
   return attributes;
 }
 
-// Fills in the primitive and the packing.
-bool complete(Solution& solution, const Program& program, const Node& node) {
+// Fills in the descriptors of the primitive and the packing.
+bool find_descriptors(Solution& solution, const Program& program, const Node& node) {
   const Problem& problem = solution.problem;
   Operand result = problem.result;
   if (solution.post_ops) result.type = node.outputs[0].type;
@@ -87,8 +89,9 @@ bool complete(Solution& solution, const Program& program, const Node& node) {
       problem.find_primitive(problem, result.desc(), attributes_of(solution, program.math));
   if (!is_acceptable(solution.primitive, problem.source.type)) return false;
   if (node.as<Convolution>() != nullptr && is_named(solution.primitive, {"amx"})) {
-    // It also takes the tiles for that rounding alone, and then fails or reads past the source.
-    if (narrows_f32 && !may_round_f32(program.math, this_processor())) return false;
+    // It takes the tiles for any other result than f32, even where it has no kernel for an f32
+    // source, and then fails or reads past the source.
+    if (problem.source.type == DataType::f32 && result.type != DataType::f32) return false;
     // The older kernel for tiles spreads NaN beyond a window.
     if (is_floating(problem.source.type) && !is_named(solution.primitive, {"brg"})) return false;
   }
@@ -99,6 +102,14 @@ bool complete(Solution& solution, const Program& program, const Node& node) {
   if (wanted.get_format_kind() != dnnl::memory::format_kind::blocked) return false;
   solution.packing = {engine(), given, engine(), wanted, user_scratchpad(), /*allow_empty=*/true};
   return static_cast<bool>(solution.packing);
+}
+
+// oneDNN accepts some descriptors whose code it then cannot generate.
+bool complete(Solution& solution, const Program& program, const Node& node) {
+  if (!find_descriptors(solution, program, node)) return false;
+  solution.code = try_generate(solution.primitive);
+  if (solution.code && solution.packing) solution.packing_code = try_generate(solution.packing);
+  return solution.code && (!solution.packing || solution.packing_code);
 }
 
 std::optional<Solution> solve(const Program& program, const Node& node, DataType type) {
@@ -143,7 +154,7 @@ View pack(Schedule& schedule, const Solution& solution, const View& weights) {
       schedule.add_buffer(DataType::u8, node.space, schedule.program().is_constant(weights));
   node.outputs = {packed};
   Job job = make_primitive_job(
-      std::move(node), packing,
+      std::move(node), packing, solution.packing_code,
       {argument_at(DNNL_ARG_FROM, from, weights), argument_at(DNNL_ARG_TO, to, packed)});
   job.kernel = "pack for onednn";
   schedule.add_auxiliary(std::move(job));
@@ -191,8 +202,8 @@ void add_jobs(Schedule& schedule, const Node& node, const Solution& solution) {
   }
   const View result = product.outputs[0];
   arguments.push_back(argument_at(DNNL_ARG_DST, solution.primitive.dst_desc(), result));
-  Job job = make_primitive_job(std::move(product), solution.primitive, std::move(arguments),
-                               problem.source_zero_point);
+  Job job = make_primitive_job(std::move(product), solution.primitive, solution.code,
+                               std::move(arguments), problem.source_zero_point);
   job.flop_type = is_quantized(problem.source.type) ? DataType::s8 : problem.source.type;
   if (solution.post_ops) return schedule.add(std::move(job));
   schedule.add_auxiliary(std::move(job));

@@ -13,9 +13,9 @@ namespace {
 
 class PrimitiveStep final : public Step {
  public:
-  PrimitiveStep(const dnnl::primitive_desc_base& descriptor, std::vector<Argument> arguments,
-                int32_t source_zero_point)
-      : primitive_(descriptor.get()),
+  PrimitiveStep(const dnnl::primitive_desc_base& descriptor, dnnl::primitive code,
+                std::vector<Argument> arguments, int32_t source_zero_point)
+      : primitive_(std::move(code)),
         arguments_(std::move(arguments)),
         scratchpad_(descriptor.scratchpad_desc()),
         source_zero_point_(source_zero_point),
@@ -112,18 +112,24 @@ bool is_optimized(const dnnl::primitive_desc& primitive) {
   return !is_named(primitive, {"ref", "simple", "gemm:jit", "gemm:blas"});
 }
 
+dnnl::primitive try_generate(const dnnl::primitive_desc_base& descriptor) {
+  dnnl_primitive_t code = nullptr;
+  if (dnnl_primitive_create(&code, descriptor.get()) != dnnl_success) return {};
+  return dnnl::primitive(code);
+}
+
 Argument argument_at(int id, const Desc& desc, const View& start) {
   return {id, desc, start.buffer, bytes_of(start.type, start.offset)};
 }
 
-Job make_primitive_job(Node node, const dnnl::primitive_desc_base& descriptor,
+Job make_primitive_job(Node node, const dnnl::primitive_desc_base& descriptor, dnnl::primitive code,
                        std::vector<Argument> arguments, int32_t source_zero_point) {
-  return {
-      .node = std::move(node),
-      .kernel = concat("onednn ", descriptor.impl_info_str()),
-      .step = std::make_unique<PrimitiveStep>(descriptor, std::move(arguments), source_zero_point),
-      .workspace_bytes = descriptor.scratchpad_desc().get_size(),
-      .owns_foreign_code = true};
+  return {.node = std::move(node),
+          .kernel = concat("onednn ", descriptor.impl_info_str()),
+          .step = std::make_unique<PrimitiveStep>(descriptor, std::move(code), std::move(arguments),
+                                                  source_zero_point),
+          .workspace_bytes = descriptor.scratchpad_desc().get_size(),
+          .owns_foreign_code = true};
 }
 
 }  // namespace kerf::impl::cpu::onednn

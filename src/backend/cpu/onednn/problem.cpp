@@ -23,12 +23,12 @@ bool has_tiles_for(DataType type) {
 int64_t tile_depth(DataType type) { return is_floating(type) ? kTileBytes / 2 : kTileBytes; }
 
 // Where a sum ends inside a tile, oneDNN reads on into the next row and counts on zeros among the
-// weights. That spreads NaN and infinity, and variable 8-bit weights may lack the zeros. So both
-// operands get zeros of their own, along these of oneDNN's axes.
-void fill_last_tile(Problem& problem, int source_axis, int weights_axis) {
+// weights. That spreads NaN and infinity, and 8-bit weights that it packs at run time may lack the
+// zeros. So both operands get zeros of their own, up to `depth` on these of oneDNN's axes.
+void pad_depth(Problem& problem, int source_axis, int weights_axis, int64_t depth) {
   const auto pad = [&](Operand& operand, int axis) {
     const auto dim = operand.shape.begin() + operand.order[axis];
-    const int64_t added = round_up(*dim, tile_depth(problem.source.type)) - *dim;
+    const int64_t added = depth - *dim;
     // The view lacks the axes of size 1.
     const auto inner = std::count_if(dim + 1, operand.shape.end(), [](int64_t n) { return n > 1; });
     Dims after(operand.view.rank(), 0);
@@ -101,9 +101,11 @@ bool add_weight_quantization(Problem& problem, const Node& node, int64_t group) 
                                           *zero_point_type, zero_points.dims));
   }
   const bool grouped = scales.dims[0] > 1;
-  // oneDNN takes groups such as 48 for 16-bit sources, but then mixes up their scales.
+  // oneDNN gives one scale to each block of the depth that is shorter than a group, even if two
+  // groups meet in it. Its blocks are either one tile deep or deeper than the largest group here.
   constexpr int64_t kGroupStep = 32;
-  if (grouped && problem.source.type != DataType::f32 && group % kGroupStep != 0) return false;
+  constexpr int64_t kLargestGroup = 256;
+  if (grouped && (group % kGroupStep != 0 || group > kLargestGroup)) return false;
   problem.describe_parameters = [=](dnnl::primitive_attr& attributes) {
     const auto mask = static_cast<int>(axis_bit(1) | (grouped ? axis_bit(0) : 0));
     const Dims groups = grouped ? Dims{group, 1} : Dims{};
@@ -156,12 +158,15 @@ std::optional<Problem> state_matmul(const Program& program, const Node& node, Da
   }
 
   if (!has_tiles_for(type) || k == 1 || k % tile_depth(type) == 0) return problem;
-  // One tile of rows is safe. Constant weights are treated alike for any count, to be shared.
-  const bool is_constant = program.is_constant(weights);
-  const bool is_tall = m > kAmxTileRows;
+  // It masks only the last tile of rows. A batch that shares its weights counts as more rows.
+  const bool is_tall =
+      m * (element_count(matrices) == 1 ? element_count(batches) : 1) > kAmxTileRows;
   if (matmul.weight_quantization) return is_tall ? std::nullopt : std::optional(problem);
-  if (is_floating(type) ? is_tall || is_constant : is_tall && !is_constant)
-    fill_last_tile(problem, batches.rank() + 1, batches.rank());
+  // It has no packed layout for more than one batch axis.
+  const bool is_packed = program.is_constant(weights) && batches.rank() <= 1;
+  // Packed weights are treated alike for any count of rows, to be shared.
+  if (is_floating(type) ? is_tall || is_packed : is_tall && !is_packed)
+    pad_depth(problem, batches.rank() + 1, batches.rank(), round_up(k, tile_depth(type)));
   return problem;
 }
 
@@ -247,22 +252,41 @@ bool is_unsafe_convolution(const Node& node, DataType type) {
   // one slice for an image, whatever the kernel's depth.
   const Dims& kernel = convolution.window.kernel;
   if (kernel.rank() == 3 && source[1] == 1 && kernel[0] > 1) return true;
-  // It reads 16-bit channels in pairs. An odd one's partner is the next pixel's, times 0, which
-  // spreads NaN and infinity to results that do not depend on them.
-  if (is_floating(type) && channels % 2 != 0) return true;
-  // The same happens where the merged channels end inside a tile, and not the first.
-  if (is_floating(type)) {
-    const int64_t depth = tile_depth(type);
-    const auto is_ragged = [&](int64_t taps) {
-      return taps * channels > depth && taps * channels % depth != 0;
-    };
-    return has_tiles_for(type) && channels < depth / 2 &&
-           (is_ragged(kernel.back()) || (kernel.rank() == 2 && is_ragged(element_count(kernel))));
-  }
+  if (is_floating(type)) return false;
   // After that merge it can read past its compensation for a sign or a zero point.
   constexpr int64_t kFewestUnmergedOnAmx = 32;
   return channels == 1 || (this_processor().has_amx && convolution.source_zero_point != 0 &&
                            channels < kFewestUnmergedOnAmx);
+}
+
+// Whether oneDNN may merge few channels with the taps of a row, or of a whole image kernel, into a
+// sum that ends inside a tile other than its first.
+bool merges_past_a_tile(const Dims& kernel, int64_t channels, int64_t tile) {
+  if (channels >= tile / 2) return false;
+  const auto is_ragged = [&](int64_t depth) { return depth > tile && depth % tile != 0; };
+  const auto fill = [&](int64_t depth) {
+    return static_cast<double>(depth) / static_cast<double>(round_up(depth, tile));
+  };
+  const int64_t row = kernel.back() * channels;
+  const int64_t whole = element_count(kernel) * channels;
+  // It prefers rows unless the whole kernel fills its tiles well, and better.
+  constexpr double kGoodFill = 0.7;
+  const bool may_merge_whole =
+      kernel.rank() == 2 && (kernel.back() == 1 || fill(whole) > std::max(fill(row), kGoodFill));
+  return is_ragged(row) || (may_merge_whole && is_ragged(whole));
+}
+
+// The fewest channels, from those given, at which no sum takes in the next pixel's values. They
+// would be multiplied by 0, which spreads NaN and infinity to results that do not depend on them.
+int64_t safe_channels(const Dims& kernel, int64_t channels, DataType type, bool on_tiles) {
+  const int64_t tile = tile_depth(type);
+  // With a single tap, oneDNN reads the source as a matmul does.
+  if (on_tiles && element_count(kernel) == 1 && channels > tile) return round_up(channels, tile);
+  if (type == DataType::f32) return channels;
+  // It reads 16-bit channels in pairs.
+  int64_t safe = round_up(channels, 2);
+  while (on_tiles && merges_past_a_tile(kernel, safe, tile)) safe += 2;
+  return safe;
 }
 
 std::optional<Problem> state_convolution(const MathMode& math, const Node& node, DataType type,
@@ -275,15 +299,17 @@ std::optional<Problem> state_convolution(const MathMode& math, const Node& node,
   // oneDNN's compensation for a sign or a zero point is wrong at some borders.
   Window window = convolution.window;
   if (type == DataType::s8 || problem.source_zero_point != 0) pad_source(problem, node, window);
-  // With a single tap it reads the source as a matmul does.
-  const int64_t channels = node.operands[0].dims.back() / convolution.groups;
-  const bool has_float_tiles =
-      type == DataType::f32 ? this_processor().has_amx && may_round_f32(math, this_processor())
-                            : is_floating(type) && has_tiles_for(type);
-  if (has_float_tiles && element_count(window.kernel) == 1 && channels > tile_depth(type) &&
-      channels % tile_depth(type) != 0) {
-    if (convolution.groups > 1) return std::nullopt;
-    fill_last_tile(problem, 1, 1);
+  if (is_floating(type) && !is_depthwise(node)) {
+    const bool on_tiles = type == DataType::f32
+                              ? this_processor().has_amx && may_round_f32(math, this_processor())
+                              : has_tiles_for(type);
+    const int64_t channels = node.operands[0].dims.back() / convolution.groups;
+    const int64_t safe = safe_channels(window.kernel, channels, type, on_tiles);
+    if (safe != channels) {
+      // Only the tiles repay a copy.
+      if (!on_tiles || convolution.groups > 1 || channels == 1) return std::nullopt;
+      pad_depth(problem, 1, 1, safe);
+    }
   }
   problem.find_primitive = [window](const Problem& self, const Desc& result,
                                     const dnnl::primitive_attr& attributes) {
