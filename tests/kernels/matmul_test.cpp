@@ -157,11 +157,12 @@ TEST(MatMul, Int8AtItsExtremesNeitherSaturatesNorOverflows) {
 }
 
 // A group of 0 is chosen at random.
-void multiply_by_quantized(Case& c, Sizes sizes, DataType source, int64_t group = 0) {
+void multiply_by_quantized(Case& c, Sizes sizes, DataType source, int64_t group = 0,
+                           Layout layout = Layout::any) {
   const DataType type = c.one_of({s4, u4, s8, u8});
   if (group == 0) group = c.one_in(3) ? sizes.k : c.one_of({8, 24, 32, 128});
   sizes.k = round_up(sizes.k, group);
-  const View weights = c.constant(c.tensor({sizes.k, sizes.n}, type, Layout::any));
+  const View weights = c.constant(c.tensor({sizes.k, sizes.n}, type, layout));
   c.node = {.primitive = MatMul{WeightQuantization{group}},
             .operands = {c.tensor(matrices(sizes.batch, sizes.m, sizes.k), source, Layout::any),
                          broadcast(weights, matrices(sizes.batch, sizes.k, sizes.n))},
@@ -191,13 +192,13 @@ TEST(MatMul, QuantizedWeights) {
 }
 
 TEST(MatMul, QuantizedWeightsInGroupsThatTilesAndBlocksCut) {
-  for_seeds(80, [](Case& c) {
-    Sizes sizes = sizes_around_tiles(c);
-    const int64_t group = c.one_of<int64_t>({sizes.k, 16, 48, 48, 64, 80, 96, 160, 768});
-    sizes.k = group * (group == sizes.k ? 1 : c.between(2, 3));
-    if (sizes.k > 200) sizes = {sizes.m, sizes.k, c.one_of({6, 16})};
-    multiply_by_quantized(c, sizes, c.floating_type(), group);
-    if (c.one_in(3)) c.program.buffers[c.node.operands[1].buffer].constant = false;
+  for_seeds(300, [](Case& c) {
+    const int64_t group = c.one_in(30) ? 768 : c.one_of({16, 34, 48, 48, 48, 64, 80, 80, 96, 160});
+    const int64_t groups = group % 8 == 0 ? c.between(1, 3) : 1;
+    const Sizes sizes{c.one_of({5, 16, 17, 33}), groups * group, c.one_of({2, 6, 16, 18})};
+    const DataType source = c.one_of({f32, bf16, bf16, bf16, f16});
+    multiply_by_quantized(c, sizes, source, group, c.one_of({Layout::dense, Layout::transposed}));
+    if (c.one_in(2)) c.program.buffers[c.node.operands[1].buffer].constant = false;
     if (c.one_in(4)) c.program.math = {KERF_MATH_BF16, true};
     start_rows_with_nan(c, c.node.operands[0]);
     c.write(c.accumulator());

@@ -77,9 +77,30 @@ TEST(Convolution, PlainAndGrouped) {
 // Libraries merge few channels with the taps, and cut sums into tiles of 32 or 64.
 TEST(Convolution, ChannelsAroundTheEdgesOfTiles) {
   for_seeds(100, [](Case& c) {
+    const DataType type = c.one_of({f32, bf16, bf16, bf16, f16, u8, s8});
     const int64_t groups = c.one_of({1, 1, 1, 2});
-    const int64_t inputs = c.one_of({3, 6, 10, 12, 14, 18, 31, 32, 34, 48, 64, 66});
-    check_convolution(c, groups, inputs, c.one_of({8, 16, 17}), 200000);
+    const int64_t inputs = c.one_of({3, 6, 8, 10, 14, 18, 31, 32, 34, 48, 66});
+    const int64_t outputs = groups * c.one_of({8, 17});
+    const int64_t taps = inputs < 16 ? c.one_of({3, 5, 7}) : c.one_of({1, 1, 3});
+    const int64_t stride = c.between(1, 2);
+    const Dims kernel{c.one_of<int64_t>({1, taps}), taps};
+    const Dims pads{kernel[0] / 2, taps / 2};
+    const View x = c.tensor({1, 3, c.one_of({7, 16, 35}), groups * inputs}, type, Layout::any);
+    Convolution convolution{{kernel, {stride, stride}, {1, 1}, pads, pads}, groups};
+    if (is_quantized(type)) convolution.source_zero_point = c.one_of({0, 7});
+    c.node = {.primitive = convolution,
+              .operands = {x, c.tensor({kernel[0], taps, inputs, outputs},
+                                       is_floating(type) ? type : s8)},
+              .space = {1, ceil_div(x.dims[1], stride), ceil_div(x.dims[2], stride), outputs}};
+    if (c.one_in(2)) c.program.math.mode = KERF_MATH_BF16;
+    // Where a kernel that reads past the end of the pixel before finds them.
+    for (int i = 0; i < 2 && is_floating(type); ++i) c.plant(slice(x, 3, 0, 1), NAN);
+    if (is_floating(type) && c.one_in(3)) {
+      write_random_epilogue(c);
+    } else {
+      c.write(c.accumulator());
+    }
+    c.check();
   });
 }
 
@@ -94,6 +115,24 @@ TEST(Convolution, Depthwise) {
   for_seeds(120, [](Case& c) {
     const int64_t groups = c.one_of({2, 7, 16, 33, 64, 100, 270});
     check_convolution(c, groups, 1, 1, c.one_in(8) ? 800000 : 80000);
+  });
+}
+
+// Only dense tensors let a library's kernel do the addition.
+TEST(Convolution, DilatedDepthwiseWithABiasOrResidual) {
+  for_seeds(40, [](Case& c) {
+    const DataType type = c.floating_type();
+    const int64_t channels = c.one_of({3, 16, 19, 64});
+    const int64_t gap = c.between(1, 3);
+    const Dims dims{1, 5, c.between(4, 14), channels};
+    const Window window{{3, 3}, {1, 1}, {gap, gap}, {gap, gap}, {gap, gap}};
+    c.node = {.primitive = Convolution{window, channels},
+              .operands = {c.tensor(dims, type), c.tensor({3, 3, 1, channels}, type)},
+              .space = dims};
+    const View added =
+        c.tensor(c.one_in(2) ? dims : Dims{channels}, c.one_of({type, f32, bf16, s8}));
+    c.write(c.accumulator() + c.read(added), c.one_of({type, f32}));
+    c.check();
   });
 }
 

@@ -95,6 +95,11 @@ bool find_descriptors(Solution& solution, const Program& program, const Node& no
     // The older kernel for tiles spreads NaN beyond a window.
     if (is_floating(problem.source.type) && !is_named(solution.primitive, {"brg"})) return false;
   }
+  // The kernel for dilated depthwise convolutions in f16 misreads the inputs of post-ops.
+  const bool has_inputs = solution.post_ops && !solution.post_ops->inputs.empty();
+  if (has_inputs && problem.source.type == DataType::f16 &&
+      is_named(solution.primitive, {"jit_dw"}))
+    return false;
   if (!problem.weights) return true;
   const Desc given = problem.weights->desc();
   const Desc wanted = solution.primitive.weights_desc();

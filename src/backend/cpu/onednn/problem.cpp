@@ -103,6 +103,7 @@ bool add_weight_quantization(Problem& problem, const Node& node, int64_t group) 
   const bool grouped = scales.dims[0] > 1;
   // oneDNN gives one scale to each block of the depth that is shorter than a group, even if two
   // groups meet in it. Its blocks are either one tile deep or deeper than the largest group here.
+  // With transposed weights it also gets groups such as 48 wrong within a block.
   constexpr int64_t kGroupStep = 32;
   constexpr int64_t kLargestGroup = 256;
   if (grouped && (group % kGroupStep != 0 || group > kLargestGroup)) return false;
