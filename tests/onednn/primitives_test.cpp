@@ -164,6 +164,17 @@ TEST_F(Primitives, MatMulsWhoseSumsEndInsideATile) {
   }
 }
 
+TEST_F(Primitives, OuterProductsKeepNanInItsRow) {
+  for (const int threads : {1, 16}) {
+    Sketch s;
+    const View a = s.input({3, 70, 1}, bf16);
+    s.output(s.matmul(a, s.constant({3, 1, 520}, bf16)));
+    Trial trial(s, "onednn", threads);
+    for (int64_t row = 1; row < a.count(); row += 17) trial.set(a, row, NAN);
+    EXPECT_EQ(trial.fault(), "") << threads;
+  }
+}
+
 TEST_F(Primitives, QuantizedWeightsThatOnednnGetsWrong) {
   for (const auto& [groups, group] : {std::pair<int64_t, int64_t>{3, 48}, {1, 34}, {2, 768}}) {
     Sketch s;

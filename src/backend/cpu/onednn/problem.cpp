@@ -158,11 +158,12 @@ std::optional<Problem> state_matmul(const Program& program, const Node& node, Da
     return std::nullopt;
   }
 
-  if (!has_tiles_for(type) || k == 1 || k % tile_depth(type) == 0) return problem;
+  if (!has_tiles_for(type) || k % tile_depth(type) == 0) return problem;
   // It masks only the last tile of rows. A batch that shares its weights counts as more rows.
   const bool is_tall =
       m * (element_count(matrices) == 1 ? element_count(batches) : 1) > kAmxTileRows;
-  if (matmul.weight_quantization) return is_tall ? std::nullopt : std::optional(problem);
+  // Compressed weights cannot be padded, nor can an axis of size 1, which the views lack.
+  if (matmul.weight_quantization || k == 1) return is_tall ? std::nullopt : std::optional(problem);
   // It has no packed layout for more than one batch axis.
   const bool is_packed = program.is_constant(weights) && batches.rank() <= 1;
   // Packed weights are treated alike for any count of rows, to be shared.
