@@ -17,7 +17,8 @@ struct Tile {
   std::array<std::array<double, kTileColumns>, kTileRows> sums;
 };
 
-BENCHDNN_VECTORIZED void add_products(const double* a, const double* b, int64_t depth, Tile& tile) {
+BENCHDNN_VECTORIZED_LEAF void add_products(const double* a, const double* b, int64_t depth,
+                                           Tile& tile) {
   Tile local = tile;
   for (int64_t k = 0; k < depth; ++k) {
 #pragma GCC unroll 4
