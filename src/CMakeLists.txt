@@ -30,6 +30,11 @@ kerf_add_layer(compiler compiler kerf_patterns kerf_ir)
 kerf_add_layer(cpu backend/cpu kerf_compiler kerf_ir hwy::hwy OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS}
                $<TARGET_NAME_IF_EXISTS:xbyak::xbyak> $<$<BOOL:${KERF_WITH_ONEDNN}>:DNNL::dnnl>)
 target_compile_definitions(kerf_cpu PRIVATE $<$<BOOL:${KERF_WITH_ONEDNN}>:KERF_WITH_ONEDNN>)
+if(KERF_SANITIZER)
+  # That check reads a signature before the function, which generated code lacks.
+  set_source_files_properties(backend/cpu/jit/generated_tape.cpp
+                              PROPERTIES COMPILE_OPTIONS -fno-sanitize=function)
+endif()
 kerf_add_layer(codegen backend/gpu/codegen kerf_ir)
 if(KERF_WITH_CUDA OR KERF_WITH_LEVEL_ZERO)
   find_package(Threads REQUIRED)

@@ -8,6 +8,7 @@ function(kerf_add_script_test name)
 endfunction()
 
 kerf_add_script_test(layers)
+kerf_add_script_test(type_names)
 kerf_add_script_test(readme_example)
 find_package(Python3 3.9 COMPONENTS Interpreter)
 if(TARGET benchdnn_graph AND Python3_FOUND)

@@ -5,7 +5,7 @@ namespace kerf::impl {
 Taps make_taps(int64_t size, const std::function<TapList(int64_t)>& taps_at) {
   Taps taps{.starts = Dims(size + 1, 0)};
   for (int64_t position = 0; position < size; ++position) {
-    for (const Tap& tap : taps_at(position)) {
+    for (const WeightedTap& tap : taps_at(position)) {
       taps.positions.push_back(tap.position);
       taps.weights.push_back(tap.weight);
     }

@@ -8,11 +8,11 @@
 
 namespace kerf::impl {
 
-struct Tap {
+struct WeightedTap {
   int64_t position = 0;
   float weight = 0;
 };
-using TapList = std::vector<Tap>;
+using TapList = std::vector<WeightedTap>;
 
 // `taps_at` gives the taps of each of the result's `size` positions.
 Taps make_taps(int64_t size, const std::function<TapList(int64_t)>& taps_at);
