@@ -40,12 +40,14 @@ class Sandbox {
   fs::path root_;
 };
 
-// What the standard library's exceptions say tells a user nothing.
-void check_message(std::string_view message) {
+// What the standard library's exceptions say tells a user nothing. But messages quote the input.
+void check_message(std::string_view message, std::string_view input) {
   require(!message.empty(), "a failure has no message");
   for (const std::string_view sign : {"Kerf: internal_error", "error: map::at", "error: vector::",
                                       "error: std::", "error: basic_string", "error: \n"}) {
-    require(message.find(sign) == std::string_view::npos, "the driver says: ", message);
+    const bool is_quoted = input.find(sign.substr(0, 6)) != std::string_view::npos;
+    require(is_quoted || message.find(sign) == std::string_view::npos,
+            "the driver says: ", message);
   }
 }
 
@@ -71,7 +73,7 @@ bool is_small_op(const benchdnn::Op* node) {
 }
 
 // It rewrites the case, as the driver then does again.
-bool is_quick_problem(const Problem& problem) {
+bool is_quick_problem(const Problem& problem, std::string_view input) {
   // The first profile measures the machine's peaks.
   const benchdnn::Budget& budget = problem.budget;
   if (problem.profiles || (problem.times() && (budget.max_ms > 1 || budget.fixed_passes > 3))) {
@@ -88,7 +90,7 @@ bool is_quick_problem(const Problem& problem) {
              return std::ranges::all_of(graph.all_ops(), is_small_op);
            });
   } catch (const benchdnn::Failure& failure) {
-    check_message(failure.what());
+    check_message(failure.what(), input);
     return false;
   }
 }
@@ -133,7 +135,7 @@ bool driver_flags(std::string_view input) {
   const auto parsed = benchdnn::parse_options(arguments, said, said);
   if (const int* exit_code = std::get_if<int>(&parsed)) {
     require(*exit_code == 0 || *exit_code == benchdnn::kExitUsage, "exit code ", *exit_code);
-    check_message(said.str());
+    check_message(said.str(), input);
     return false;
   }
   const auto& options = std::get<benchdnn::Options>(parsed);
@@ -141,11 +143,12 @@ bool driver_flags(std::string_view input) {
   if (!problems.empty() && input.size() % 4 == 0) check_reproducing_line(problems.back());
   if (problems.size() > kMostProblems || !std::ranges::all_of(problems, stays_inside) ||
       (options.passes_of && !stays_inside({.target = *options.passes_of})) ||
-      !std::ranges::all_of(problems, is_quick_problem)) {
+      !std::ranges::all_of(problems,
+                           [&](const Problem& one) { return is_quick_problem(one, input); })) {
     return false;
   }
   const int exit_code = benchdnn::run_driver(arguments, said, said);
-  if (exit_code != 0) check_message(said.str());
+  if (exit_code != 0) check_message(said.str(), input);
   return exit_code == 0 && said.str().find("PASSED") != std::string::npos;
 }
 
