@@ -88,6 +88,10 @@ void fit_channels(const Case& graph, Op& op) {
   if (groups > 1 && std::ssize(given) % groups == 0 && std::ssize(given) / groups == channels) {
     return;
   }
+  constexpr int64_t kMostChannels = 1 << 24;
+  if (channels > std::max(kMostChannels, std::ssize(given))) {
+    reject("scales are repeated for at most ", kMostChannels, " channels, not ", channels);
+  }
   std::vector<float> scales(channels);
   for (size_t i = 0; i < scales.size(); ++i)
     scales[i] = static_cast<float>(given[i % given.size()]);
