@@ -55,16 +55,21 @@ class Subject {
   // Throws at a failure.
   void check_on(const Way& way, const Target& target, Plant plant, Finding& finding,
                 KeptExecutables* kept = nullptr) {
-    const auto run = [&] {
-      const Machine machine(way);
-      return check(*compile_with_kerf(with_planted(graph_, plant), inputs_, target, kept), inputs_,
-                   expectations_);
+    const Machine machine(way);
+    const auto executable = compile_with_kerf(with_planted(graph_, plant), inputs_, target, kept);
+    std::vector<Verdict> verdicts = check(*executable, inputs_, expectations_);
+    // Wider limits judge the same values again. Another run could hide a fault that comes and goes.
+    const auto is_broken_rule = [](const Verdict& verdict) {
+      return verdict.state == State::kFailed && verdict.total == 0;
     };
-    std::vector<Verdict> verdicts = run();
-    while (combine(verdicts).state == State::kFailed && imitations_ < kMostImitations) {
+    while (combine(verdicts).state == State::kFailed && imitations_ < kMostImitations &&
+           std::ranges::none_of(verdicts, is_broken_rule)) {
       imitate(imitations_ < kDriversImitations ? kDriversImitations : kMostImitations);
       finding.needed_more_samples |= imitations_ == kMostImitations;
-      verdicts = run();
+      verdicts.clear();
+      for (const auto& [id, expectation] : expectations_) {
+        verdicts.push_back(expectation.check(executable->written.at(id)));
+      }
     }
     for (const Verdict& verdict : verdicts) {
       if (verdict.state == State::kFailed) throw Failure(State::kFailed, verdict.report);

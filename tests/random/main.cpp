@@ -82,6 +82,7 @@ struct Tally {
   uint64_t runs = 0;
   uint64_t passed = 0;
   uint64_t mistrusted = 0;
+  uint64_t unrun = 0;  // of the mistrusted ones
   uint64_t second_looks = 0;
   std::array<bool, 1024> passed_kinds{};  // in the order of all_op_defs()
 };
@@ -150,6 +151,7 @@ class Sweep {
       shrink_and_report(subject, all[finding.way], finding);
     } else {
       ++(finding.state == State::kPassed ? tally_.passed : tally_.mistrusted);
+      tally_.unrun += finding.way == 0 ? 1 : 0;
       tally_.second_looks += finding.needed_more_samples ? 1 : 0;
       if (finding.state == State::kPassed) note_kinds(subject);
     }
@@ -201,7 +203,7 @@ class Sweep {
     getrusage(RUSAGE_CHILDREN, &usage);
     const auto ms = [](timeval time) { return time.tv_sec * 1000 + time.tv_usec / 1000; };
     std::cout << "graphs:" << options_.count << " passed:" << tally_.passed
-              << " mistrusted:" << tally_.mistrusted
+              << " mistrusted:" << tally_.mistrusted << " unrun:" << tally_.unrun
               << " failed:" << options_.count - tally_.passed - tally_.mistrusted
               << " second_looks:" << tally_.second_looks << " ops:" << tally_.ops
               << " ways:" << tally_.runs
