@@ -1,6 +1,7 @@
 #include "driver.hpp"
 
 #include <algorithm>
+#include <cctype>
 
 #include "case/case_json.hpp"
 #include "check/check.hpp"
@@ -255,6 +256,16 @@ class Trial {
   std::unique_ptr<Executable> peer_;
 };
 
+// A message quotes names, which must neither steer a terminal nor pass for a line of the driver's.
+std::string indented(std::string_view message) {
+  std::string text;
+  for (const char c : message) {
+    const bool is_control = std::iscntrl(static_cast<unsigned char>(c)) != 0;
+    text += c == '\n' ? "\n    " : std::string(1, is_control ? '?' : c);
+  }
+  return text;
+}
+
 void solve(Outcome& outcome, std::optional<Workload>& workload, KeptExecutables& kept,
            std::ostream& out) {
   const Problem& problem = outcome.problem;
@@ -267,7 +278,7 @@ void solve(Outcome& outcome, std::optional<Workload>& workload, KeptExecutables&
     const auto* failure = dynamic_cast<const Failure*>(&error);
     outcome.state = failure != nullptr ? failure->state() : State::kFailed;
     outcome.reason = error.what();
-    out << "  error: " << error.what() << '\n';
+    out << "  error: " << indented(outcome.reason) << '\n';
   }
   outcome.elapsed_ms = watch.ms();
 }

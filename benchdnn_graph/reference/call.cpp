@@ -1,6 +1,7 @@
 #include "reference/call.hpp"
 
 #include "data/random.hpp"
+#include "reference/evaluate.hpp"
 
 namespace benchdnn {
 
@@ -43,6 +44,10 @@ Format Call::factor_format(size_t port) const {
 Array Call::factor(size_t port) {
   const Format narrow = factor_format(port);
   if (narrow.type == input_format(port).type || !imitates()) return input(port);
+  // The mode only allows rounding, so one product may round while another does not.
+  if (sample >= kFirstFurtherSample && random_bits(random_bits(op.id) - sample) % 4 == 0) {
+    return input(port);
+  }
   return map([&](double x) { return round_float(x, narrow); }, input(port));
 }
 

@@ -48,7 +48,8 @@ class Formulas {
       return found->second;
     }
     const int64_t size = kFirstSymbolic + std::ssize(all_) * kSpacing + kSpacing / 2;
-    if (!is_symbolic(size)) fail(KERF_OUT_OF_MEMORY, "there are too many symbolic sizes");
+    if (!is_symbolic(size))
+      fail(KERF_OUT_OF_MEMORY, "a process may have at most ", all_.size(), " symbolic sizes");
     const std::string& text = all_.emplace_back(std::move(formula)).text;
     try {
       by_text_.emplace(text, size);

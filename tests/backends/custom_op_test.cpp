@@ -152,6 +152,7 @@ TEST_F(Custom, BadUsesAndDefinitionsAreRefused) {
   refused("`infer`", [](auto& op) { op.infer = nullptr; });
   refused("not both", [](auto& op) { op.compile = interpret; });
   refused("one output", [](auto& op) { op.output_count = 0; });
+  refused("4096", [](auto& op) { op.output_count = 4097; });
   refused("two attributes", [](auto& op) { op.attrs.push_back({"shift", true}); });
   refused("type of an attribute", [](auto& op) { op.attrs.push_back({"other"}); });
 }

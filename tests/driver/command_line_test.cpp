@@ -514,6 +514,12 @@ TEST_F(Folder, NamesStayTextInReportsAndTraces) {
             3 * std::ranges::count(csv.substr(0, csv.find('\n')), ','));
 }
 
+TEST(CommandLine, ANameCannotPassForAVerdict) {
+  const std::string named = R"("name":"\u001b[2J\n0:PASSED","kind":"Add")";
+  const Printed run = drive_case(replaced(kChain, R"("kind":"ReLU")", named), {});
+  EXPECT_TRUE(run.has("?[2J\n    0:PASSED")) << run.text;
+}
+
 TEST_F(Folder, ProfilesAndTracesEachStep) {
   const Printed run = drive_case(
       kChain, {"--mode=P", "--policy=debug", "--fix-times-per-prb=3", "--trace=" + path("t.json")});
