@@ -22,6 +22,9 @@ endfunction()
 kerf_add_compat_test(compat_on_onednn compat_test libdnnl)
 kerf_add_compat_test(compat_preloaded compat_test libkerf_dnnl LD_PRELOAD=$<TARGET_FILE:kerf_dnnl>)
 kerf_add_compat_test(compat_linked_first compat_linked_test libkerf_dnnl)
+# libdnnl has leaks of its own, and a preloaded library keeps the sanitizer from naming functions.
+set_tests_properties(compat_on_onednn compat_preloaded PROPERTIES
+                     ENVIRONMENT_MODIFICATION ASAN_OPTIONS=string_append::detect_leaks=0)
 
 add_test(NAME compat_exports
          COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:kerf_dnnl>

@@ -11,10 +11,14 @@ function(kerf_add_driver_run name)
 endfunction()
 
 file(GLOB workloads CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/workloads/*.json)
+set(ways --policy=max,fusion,debug --force-large-partition=false,true)
+if(KERF_SANITIZER)
+  # Kernels are some ten times slower there. Smaller tests cover the other ways.
+  set(ways --policy=max)
+endif()
 foreach(workload IN LISTS workloads)
   cmake_path(GET workload STEM name)
-  kerf_add_driver_run(workload_${name} --mode=C --policy=max,fusion,debug
-                      --force-large-partition=false,true --case=${workload})
+  kerf_add_driver_run(workload_${name} --mode=C ${ways} --case=${workload})
 endforeach()
 kerf_add_driver_run(workloads_are_one_partition --mode=P --fix-times-per-prb=1 --max-ms-per-prb=1
                     --expected-n-partitions=1 --case ${workloads})

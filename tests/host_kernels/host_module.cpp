@@ -100,7 +100,7 @@ std::string build(const std::string& text) {
 }
 
 template <class Function>
-void bind(void* library, const std::string& name, Function*& function) {
+void look_up(void* library, const std::string& name, Function*& function) {
   function = reinterpret_cast<Function*>(dlsym(library, name.c_str()));
   if (function == nullptr) throw std::runtime_error("the compiled kernels lack " + name);
 }
@@ -119,9 +119,9 @@ const HostModule& HostModule::compile(const std::string& source) {
   void* library = dlopen(build(translation_unit(source, module.kernels_)).c_str(), RTLD_NOW);
   if (library == nullptr) throw std::runtime_error(dlerror());
   void (*connect)(Services*) = nullptr;
-  bind(library, "kerf_connect", connect);
+  look_up(library, "kerf_connect", connect);
   connect(&services());
-  for (auto& [entry, kernel] : module.kernels_) bind(library, "call_" + entry, kernel.call);
+  for (auto& [entry, kernel] : module.kernels_) look_up(library, "call_" + entry, kernel.call);
   return modules[source] = std::move(module);
 }
 

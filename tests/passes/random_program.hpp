@@ -179,7 +179,8 @@ class RandomProgram : public Sketch {
     const bool sum = coin() || x.count() == 0;
     View total = reduce(sum ? Opcode::reduce_sum : Opcode::reduce_max, x, axes);
     if (coin()) return total;
-    return binary(Opcode::sub, x, coin() ? total : unary(Opcode::tanh, total));
+    // Unscaled, the last bit of a tanh that is almost 1 would decide later ties.
+    return binary(Opcode::sub, x, coin() ? total : mul(unary(Opcode::tanh, total), number(0.713F)));
   }
 
   View joined(const View& x) {
