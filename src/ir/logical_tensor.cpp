@@ -1,7 +1,6 @@
 #include "ir/logical_tensor.hpp"
 
 #include <algorithm>
-#include <optional>
 
 #include "ir/symbol.hpp"
 
@@ -12,14 +11,19 @@ namespace {
 constexpr int kBitsPerAxis = 4;
 constexpr uint64_t kAxisMask = (1U << kBitsPerAxis) - 1;
 
-std::optional<Dims> opaque_order(uint64_t layout_id) {
+// It checks each time, since the rank may become known only after the layout.
+Dims opaque_order(const LogicalTensor& tensor) {
   Dims order;
+  uint64_t layout_id = tensor.layout_id;
   for (; layout_id > kAxisMask; layout_id >>= kBitsPerAxis) {
     order.insert(order.begin(), static_cast<int64_t>(layout_id & kAxisMask));
   }
   const bool valid = layout_id == 1 && order.rank() <= KERF_MAX_RANK &&
                      std::ranges::is_permutation(order, identity_order(order.rank()));
-  return valid ? std::optional(order) : std::nullopt;
+  if (!valid || (tensor.has_rank && order.rank() != tensor.rank())) {
+    fail(KERF_INVALID_ARGUMENT, tensor.layout_id, " is not the id of an opaque layout of its rank");
+  }
+  return order;
 }
 
 bool is_unknown(int64_t dim) { return dim == kUnknownDim; }
@@ -48,11 +52,7 @@ Enum checked_enum(int64_t value, int64_t last, kerf_status status, std::string_v
 }
 
 Dims strides_of(const LogicalTensor& tensor) {
-  if (tensor.layout == Layout::opaque) {
-    const std::optional<Dims> order = opaque_order(tensor.layout_id);
-    if (!order) fail(KERF_INTERNAL_ERROR, "an opaque layout was not validated");
-    return dense_strides(tensor.dims, *order);
-  }
+  if (tensor.layout == Layout::opaque) return dense_strides(tensor.dims, opaque_order(tensor));
   if (tensor.strides.empty()) return dense_strides(tensor.dims);
   Dims strides = tensor.strides;
   if (std::ranges::any_of(strides, is_unknown) && !try_merge(strides, dense_strides(tensor.dims))) {
@@ -69,13 +69,7 @@ void check_fields(const LogicalTensor& tensor) {
   if (!tensor.strides.empty() && tensor.strides.size() != tensor.dims.size()) {
     fail(KERF_INVALID_SHAPE, "the strides ", tensor.strides, " do not fit the dims ", tensor.dims);
   }
-  if (tensor.layout == Layout::opaque) {
-    const std::optional<Dims> order = opaque_order(tensor.layout_id);
-    if (!order || (tensor.has_rank && order->rank() != tensor.rank())) {
-      fail(KERF_INVALID_ARGUMENT, tensor.layout_id,
-           " is not the id of an opaque layout of its rank");
-    }
-  }
+  if (tensor.layout == Layout::opaque) opaque_order(tensor);
   const auto may_be_one = [](int64_t dim) { return dims_agree(dim, 1); };
   if (tensor.property == Property::host_scalar && !std::ranges::all_of(tensor.dims, may_be_one)) {
     fail(KERF_INVALID_SHAPE, "a host scalar has one element, not the dims ", tensor.dims);
