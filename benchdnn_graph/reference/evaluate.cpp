@@ -110,16 +110,20 @@ void spoil_freely(std::span<double> values, int64_t first_place, bool folds, con
 
 Array add_errors(Call::Output output, const Tensor& tensor, int sample) {
   const Format& format = format_of(tensor.type);
+  // In one imitation each op rounds correctly, which noise would only match by chance.
+  const bool is_ideal = sample == kFirstFurtherSample;
+  if (is_ideal) output.slack = {};
   const bool has_slack = output.slack.relative > 0 || output.slack.absolute > 0;
   if (!format.is_float() || (!has_slack && is_representable(output.array, format))) {
     return std::move(output.array);
   }
-  const Errors errors{
-      .format = format,
-      .relative = output.slack.relative * kF32Roundoff,
-      .absolute = output.slack.absolute * kF32Roundoff,
-      .seed = random_bits(random_bits(tensor.id) + static_cast<uint64_t>(sample)),
-      .random_part = sample == 0 ? 0 : (uint64_t{1} << (52 - format.fraction_bits)) - 1};
+  const Errors errors{.format = format,
+                      .relative = output.slack.relative * kF32Roundoff,
+                      .absolute = output.slack.absolute * kF32Roundoff,
+                      .seed = random_bits(random_bits(tensor.id) + static_cast<uint64_t>(sample)),
+                      .random_part = sample == 0 || is_ideal
+                                         ? 0
+                                         : (uint64_t{1} << (52 - format.fraction_bits)) - 1};
   Dims stored_dims;
   Array result = Array::prepare_map({&output.array, 1}, stored_dims);
   for_each_run(stored_dims, {output.array.strides()}, [&](const Run& run) {
