@@ -131,7 +131,7 @@ Array multiply_matrices(const Array& a, const Array& b) {
 }
 
 Array multiply_sparse_matrices(const Array& a, const Array& b) {
-  const Array dense = multiply_matrices(a, b);
+  Array dense = multiply_matrices(a, b);
   if (std::ranges::none_of(dense.values(), [](double x) { return std::isnan(x); })) return dense;
   const auto with_axis = [](const Array& array, int64_t from_end) {
     Dims dims = array.dims();
