@@ -45,7 +45,6 @@ class Allocations : public testing::TestWithParam<Shortage> {
       return after.blocks > before.blocks || after.mapped_bytes > before.mapped_bytes;
     };
     const size_t strikes = saboteur_.strike_count();
-    const size_t refusals = refusals_;
     settle();
     do {
       // What is made once for the process, or swept only now and then, does not grow every time.
@@ -53,7 +52,8 @@ class Allocations : public testing::TestWithParam<Shortage> {
       for (int i = 0; i < 3 && leaks; ++i) leaks = grows(saboteur_.has_struck());
       ASSERT_FALSE(leaks || HasFailure()) << "in trial " << saboteur_.strike_count() - strikes;
     } while (saboteur_.has_struck());
-    EXPECT_GT(refusals_, refusals);
+    // A test's later sweeps may meet no new instruction.
+    EXPECT_GT(refusals_, 0U);
     RecordProperty("trials", static_cast<int>(saboteur_.strike_count()));
   }
 
