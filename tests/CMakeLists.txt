@@ -23,3 +23,11 @@ foreach(test_list IN LISTS test_lists)
   cmake_path(GET test_list PARENT_PATH folder)
   add_subdirectory(${folder})
 endforeach()
+
+foreach(program IN ITEMS benchdnn_graph driver_test extra_ops_test level_zero_machine_code
+                         level_zero_test level_zero_workloads_test pitfalls_test placement_test
+                         random_graphs threads_of_level_zero threads_of_placement)
+  if(KERF_SANITIZER AND TARGET ${program})
+    target_sources(${program} PRIVATE shallow_dlopen.c)
+  endif()
+endforeach()
