@@ -71,10 +71,14 @@ set_tests_properties(level_zero_empty_folder PROPERTIES LABELS level_zero
 # The dynamic linker would only warn if a library to preload were missing.
 cmake_path(GET KERF_OPENCL_LIBRARY PARENT_PATH libraries)
 set(newer_loader ${libraries}/libze_loader.so.1)
+if(KERF_SANITIZER)
+  # A sanitizer's dlopen does not search beside the library that calls it.
+  set(its_layers LD_LIBRARY_PATH=${libraries})
+endif()
 kerf_add_batched_test(level_zero_newer_loader
                       COMMAND sh -c "ls \"$0\" && exec \"$1\" --gtest_filter=LevelZero.*"
                               ${newer_loader} $<TARGET_FILE:level_zero_test>
-                      ENVIRONMENT LD_PRELOAD=${libraries}/libstdc++.so.6:${newer_loader})
+                      ENVIRONMENT LD_PRELOAD=${libraries}/libstdc++.so.6:${newer_loader} ${its_layers})
 
 set(emulated KERF_TEST_DRIVER_EMULATE_SUB_GROUPS=1)
 # These put their tensors between guard pages of their own, in the host's memory.

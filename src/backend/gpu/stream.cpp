@@ -24,7 +24,13 @@ Stream::~Stream() {
 }
 
 void Stream::wait() {
-  synchronize();
+  try {
+    synchronize();
+  } catch (...) {
+    // Callers free their memory after an error too, so try to leave no work pending.
+    synchronize();
+    throw;
+  }
   device_.reclaimer().collect();
 }
 

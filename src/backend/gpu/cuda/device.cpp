@@ -123,7 +123,10 @@ void Device::copy_from_host(void* to, const void* from, size_t bytes) {
   const SideScope scope(context_);
   check(driver().cuMemcpyHtoDAsync(address_of(to), from, bytes, upload_stream_),
         "copy to the CUDA device");
-  check(driver().cuStreamSynchronize(upload_stream_), "copy to the CUDA device");
+  const CUresult result = driver().cuStreamSynchronize(upload_stream_);
+  // The caller may free the source after an error too, so the copy must not be left pending.
+  if (result != CUDA_SUCCESS) driver().cuStreamSynchronize(upload_stream_);
+  check(result, "copy to the CUDA device");
 }
 
 std::string Device::compiler_identity() {
