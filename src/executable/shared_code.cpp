@@ -61,7 +61,10 @@ std::shared_ptr<CodeSlot> CodeSlots::slot_for(Subgraph subgraph) {
     renumber(op.outputs);
   }
   renumber(subgraph.outputs);
-  std::shared_ptr<CodeSlot>& slot = by_form_[canonical_text(subgraph)];
+  std::string form = canonical_text(subgraph);
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  std::shared_ptr<CodeSlot>& slot = by_form_[std::move(form)];
   if (slot == nullptr) slot = std::make_shared<CodeSlot>();
   return slot;
 }

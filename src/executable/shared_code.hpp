@@ -38,7 +38,7 @@ class CodeSlot {
   std::weak_ptr<const Compiled> latest_;
 };
 
-// Used only while the executable is made.
+// Thread-safe, since a plan with control flow makes stages of its own.
 class CodeSlots {
  public:
   std::shared_ptr<CodeSlot> slot_for(Subgraph subgraph);
