@@ -52,6 +52,8 @@ constexpr auto kFusionPasses = std::to_array<ProgramPass>({
      are_maps},
     {"inline_remaining_maps", inline_remaining_maps,
      "Computes elementwise results that are read once where they are read.", feeds_epilogue},
+    {"drop_unstored_rounding", unlogged<drop_unstored_rounding>,
+     "Leaves a bf16 or f16 tensor with several readers unrounded, if all of them were fused."},
     {"hoist_broadcast_work", unlogged<hoist_broadcast_work>,
      "Computes once the costly terms that repeat along an axis."},
     {"fold_epilogue_affine", unlogged<fold_epilogue_affine>,

@@ -60,6 +60,40 @@ TEST(Simplify, DropsOnlyTheRoundingThatAStoreRepeats) {
   EXPECT_EQ(only_expression(s.checked()), "{t1=round_to_f16(in0) t2=exp(t1) -> t2}");
 }
 
+// x = exp(input) in bf16, with no cast, so that only a store rounds it.
+View narrow_exp(Sketch& s, const View& input) {
+  return s.builder.map(input.dims, {input}, DataType::bf16,
+                       [](const Terms& t) { return apply(Opcode::exp, t[0]); });
+}
+
+TEST(SharedRounding, AFusedReaderSeesWhatIsStored) {
+  Sketch s;
+  const View x = narrow_exp(s, s.input({6, 8}));
+  const View row_peaks = s.reduce(Opcode::reduce_max, x, axis_bit(1));
+  const View column_peaks = s.reduce(Opcode::reduce_max, x, axis_bit(0));
+  s.output(s.binary(Opcode::sub, x, row_peaks));
+  s.output(s.binary(Opcode::sub, x, column_peaks));
+  EXPECT_EQ(kinds_of(s.checked()), "map map");
+}
+
+TEST(SharedRounding, AnInlinedReaderSeesWhatIsStored) {
+  Sketch s;
+  const View quantized = s.input({8, 8}, DataType::s8);
+  const View x = s.builder.map({8, 8}, {quantized}, DataType::bf16,
+                               [](const Terms& t) { return t[0] * 0.3F; });
+  s.output(s.add(s.matmul(s.input({8, 8}), s.input({8, 8})), x));
+  s.output(x);
+  s.checked();
+}
+
+TEST(SharedRounding, NoneIsLeftIfEveryReaderIsFused) {
+  Sketch s;
+  const View x = narrow_exp(s, s.input({8}));
+  s.output(s.mul(x, s.unary(Opcode::sigmoid, x)));
+  EXPECT_EQ(only_expression(optimized(s.program)),
+            "{t1=exp(in0) t2=sigmoid(t1) t3=mul(t1,t2) -> t3}");
+}
+
 TEST(Merging, AQuantizedZeroHasNoSign) {
   Sketch s;
   const View zero = s.dequantize(s.quantize(s.input({16}), 100, 0, DataType::s8), {s.number(1)});

@@ -5,6 +5,7 @@
 #include "compiler/passes/node_facts.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/reindex.hpp"
+#include "compiler/passes/shared_rounding.hpp"
 
 namespace kerf::impl {
 namespace {
@@ -27,7 +28,7 @@ bool is_cheap(const Node& node) {
   int operations = 0;
   for (const Instruction& instruction : node.expr.code) {
     if (is_expensive(instruction.opcode) && (tensor != nullptr || indexed)) return false;
-    if (arity_of(instruction.opcode) > 0) ++operations;
+    if (arity_of(instruction.opcode) > 0 && !is_tentative_rounding(instruction)) ++operations;
   }
   // An integer that is the same everywhere stays an input, in which attention can see a mask's
   // line.
@@ -120,12 +121,18 @@ class Inliner {
                  ? Refusal{KERF_RULE_COST, "the reader would compute each element many times"}
                  : Refusal{KERF_RULE_READ_ELSEWHERE, "the result is wanted elsewhere too"};
     }
-    std::optional<Node> inlined = with_inlined_input(node, input, producer);
+    // The readers of a copy become readers of its source, and round as that does.
+    std::optional<Node> rounded;
+    if (may_stay_stored(flow_, node, read) && !is_copy(producer)) {
+      round_tentatively(rounded.emplace(producer), 0);
+    }
+    std::optional<Node> inlined = with_inlined_input(node, input, rounded ? *rounded : producer);
     if (!inlined) return kNoCommonLoop;
     simplify(flow_.program(), *inlined);
     if (!is_within_limits(*inlined)) return over_the_limits();
     if (!backend_.takes(flow_.program(), *inlined)) return kKernelDeclined;
     flow_.replace(id, std::move(*inlined));
+    if (rounded) flow_.replace(writer, std::move(*rounded));
     return std::nullopt;
   }
 

@@ -6,6 +6,7 @@
 #include "compiler/passes/node_facts.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/reindex.hpp"
+#include "compiler/passes/shared_rounding.hpp"
 
 namespace kerf::impl {
 namespace {
@@ -56,13 +57,14 @@ bool share_reduced_axes(Node& host, const Node& guest) {
 }
 
 // Fails if the guest reads a result of the host anywhere but at the point that writes it.
-bool append_expression(Node& host, const Node& guest) {
+bool append_expression(const Dataflow& flow, Node& host, const Node& guest) {
   std::vector<TermId> inputs;
   for (const View& view : guest.inputs) {
     const auto written = std::ranges::find(host.outputs, view);
     if (written != host.outputs.end()) {
-      const TermId result = host.expr.results[written - host.outputs.begin()];
-      inputs.push_back(as_stored(host.expr, result, view.type));
+      const size_t output = written - host.outputs.begin();
+      if (may_stay_stored(flow, guest, view)) round_tentatively(host, output);
+      inputs.push_back(as_stored(host.expr, host.expr.results[output], view.type));
     } else if (std::ranges::find(host.outputs, view.buffer, &View::buffer) == host.outputs.end()) {
       inputs.push_back(host.read(view));
     } else {
@@ -146,7 +148,7 @@ std::optional<Joined> join(const Dataflow& flow, const Backend& backend, NodeId 
   if (!share_reduced_axes(node, *moved)) {
     return refuse({KERF_RULE_REDUCTION, "the two reduce along different axes"});
   }
-  if (!append_expression(node, *moved)) return refuse(kNotElementByElement);
+  if (!append_expression(flow, node, *moved)) return refuse(kNotElementByElement);
   drop_outputs_read_only_by(flow, guest, node);
   simplify(flow.program(), node);
   if (!is_within_limits(node)) return refuse(over_the_limits());

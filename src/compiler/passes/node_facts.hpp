@@ -40,6 +40,10 @@ std::optional<float> literal_value(const Program& program, const View& view);
 constexpr bool is_float_rounding(Opcode opcode) {
   return opcode == Opcode::round_to_bf16 || opcode == Opcode::round_to_f16;
 }
+constexpr bool rounds_to(const Instruction& instruction, DataType type) {
+  return (instruction.opcode == Opcode::round_to_bf16 && type == DataType::bf16) ||
+         (instruction.opcode == Opcode::round_to_f16 && type == DataType::f16);
+}
 // Costs more than reading its result from a cache.
 constexpr bool is_expensive(Opcode opcode) {
   return (opcode >= Opcode::sqrt && opcode <= Opcode::gelu_tanh) || opcode == Opcode::div ||

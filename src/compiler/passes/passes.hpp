@@ -42,6 +42,9 @@ void remove_copies(Program& program, const Backend& backend, FusionLog& log);
 // Merges maps with their producers, and then with others that read the same tensor.
 void merge_maps(Program& program, const Backend& backend, FusionLog& log);
 
+// Drops the tentative roundings of tensors that are not stored after all; see shared_rounding.hpp.
+void drop_unstored_rounding(Program& program, const Backend& backend);
+
 // Moves expensive terms that are repeated along an axis into small nodes.
 void hoist_broadcast_work(Program& program, const Backend& backend);
 // Turns the constant steps that begin an epilogue into one scale and one shift for each column.

@@ -5,6 +5,7 @@
 #include "compiler/passes/node_facts.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/passes/reindex.hpp"
+#include "compiler/passes/shared_rounding.hpp"
 
 namespace kerf::impl {
 namespace {
@@ -140,7 +141,9 @@ class Simplifier {
     if (opcode == Opcode::less || opcode == Opcode::less_equal) return rewrite_order(opcode, a, b);
     if (opcode == Opcode::select) return rewrite_select(a, b, c);
     if (opcode == Opcode::wrap_to_s32) return fits_s32(a) ? a : kNoTerm;
-    if (is_float_rounding(opcode)) return expr_[a].opcode == opcode ? a : kNoTerm;
+    if (is_float_rounding(opcode)) {
+      return expr_[a].opcode == opcode && !is_tentative_rounding(expr_[a]) ? a : kNoTerm;
+    }
     if (opcode == Opcode::saturate && without_added_zero(a) != a) {
       return expr_.apply(opcode, without_added_zero(a), b, c);
     }
@@ -185,11 +188,6 @@ class Simplifier {
   Node& node_;
   Expr& expr_;
 };
-
-bool rounds_to(const Instruction& instruction, DataType type) {
-  return (instruction.opcode == Opcode::round_to_bf16 && type == DataType::bf16) ||
-         (instruction.opcode == Opcode::round_to_f16 && type == DataType::f16);
-}
 
 }  // namespace
 
