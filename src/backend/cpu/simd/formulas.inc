@@ -84,10 +84,11 @@ KERF_FORMULA Floats gelu_tanh(Floats x) {
 }
 
 // ln erfc(a) for a >= 0. The fit ends at 4, where erfc is under 2e-8; beyond that it only decays.
+// It weighs erf's relative error and GELU's absolute one, and leaves them under 1e-7 and 4e-8.
 KERF_FORMULA Floats log_erfc(Floats a) {
-  return a * polynomial(at_most(a, splat(4)), -1.12837933F, -0.636608262F, -0.102898851F,
-                        0.0196266868F, -0.00070086552F, -0.000860774444F, 0.000235672302F,
-                        -2.05490268e-05F);
+  return a * polynomial(at_most(a, splat(4)), -1.12837923F, -0.636614084F, -0.102839425F,
+                        0.019412756F, -0.000354319956F, -0.0011335325F, 0.000336405647F,
+                        -3.43516149e-05F);
 }
 
 KERF_FORMULA Floats erf(Floats x) {
