@@ -32,7 +32,9 @@ void rotate_pairs(Call& call) {
 
 // [..., H, M, K] times [..., Hk, K, N]. The heads of a group are more rows of one product.
 Array multiply_heads(const Array& a, const Array& b, bool is_sparse = false) {
-  const auto multiply = is_sparse ? multiply_sparse_matrices : multiply_matrices;
+  const auto multiply = [&](const Array& left, const Array& right) {
+    return is_sparse ? multiply_sparse_matrices(left, right) : multiply_matrices(left, right);
+  };
   if (a.rank() == 2) return multiply(a, b);
   const size_t axis = a.axis(-3);
   const int64_t heads = a.dims()[axis];

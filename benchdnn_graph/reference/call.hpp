@@ -7,6 +7,7 @@
 #include "case/case.hpp"
 #include "case/types.hpp"
 #include "reference/array.hpp"
+#include "reference/product.hpp"
 
 namespace benchdnn {
 
@@ -28,6 +29,8 @@ inline constexpr Slack kQuotient = {.relative = 1};
 // Polynomial approximations. Those that are built from a difference lose accuracy near zero.
 inline constexpr Slack kApproximation = {.relative = 2};
 inline constexpr Slack kCancellingApproximation = {.relative = 2, .absolute = 1};
+
+enum class Liberty : uint8_t { kKeepsF32, kSkipsRounding, kSumsInOrder };
 
 struct Call {
   struct Output {
@@ -52,6 +55,12 @@ struct Call {
     asked_about_imitation = true;
     return is_imitation;
   }
+
+  // Whether this pass takes a liberty that seldom matters, as one further imitation in four does.
+  // Calls with equal `subject` decide alike.
+  bool takes_liberty(Liberty liberty, uint64_t subject) const;
+  // How a matmul or a convolution adds its terms in this pass.
+  Summation summation() const;
 
   const Format& input_format(size_t port) const;
   const Format& output_format() const;

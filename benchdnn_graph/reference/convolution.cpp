@@ -42,7 +42,7 @@ class Convolution {
     const Array filters = filters_of(weights);
     const Array narrow(narrow_dims());
     for_each_band([&](int64_t first, int64_t count) {
-      rows_of(narrow, first, count).assign(multiply_matrices(gather(wide, first, count), filters));
+      rows_of(narrow, first, count).assign(multiply(gather(wide, first, count), filters));
     });
     give_image(narrow, window_.taps * wide_width_, wide, weights);
   }
@@ -52,7 +52,7 @@ class Convolution {
     const Array filters = filters_of(weights).with_axis_moved(1, 2);
     const Array wide = Array::full(wide_dims(), 0);
     for_each_band([&](int64_t first, int64_t count) {
-      const Array patches = multiply_matrices(rows_of(narrow, first, count), filters);
+      const Array patches = multiply(rows_of(narrow, first, count), filters);
       for_each_tap(wide, patches, first, count, [&](double* image, const double* patch) {
         for (int64_t i = 0; image != nullptr && i < wide_width_; ++i) image[i] += patch[i];
       });
@@ -66,7 +66,7 @@ class Convolution {
     Array sums = Array::full({groups_, window_.taps * wide_width_, narrow_width_}, 0);
     for_each_band([&](int64_t first, int64_t count) {
       const Array patches = gather(wide, first, count).with_axis_moved(1, 2);
-      sums = map(std::plus<>(), multiply_matrices(patches, rows_of(narrow, first, count)), sums);
+      sums = map(std::plus<>(), multiply(patches, rows_of(narrow, first, count)), sums);
     });
     Dims inverse(order_.size());
     for (int64_t axis = 0; axis < std::ssize(order_); ++axis) inverse[order_[axis]] = axis;
@@ -75,6 +75,10 @@ class Convolution {
   }
 
  private:
+  Array multiply(const Array& a, const Array& b) const {
+    return multiply_matrices(a, b, call_.summation());
+  }
+
   Dims ordered(const Dims& weights_dims) const {
     if (weights_dims.size() != order_.size()) reject("the weights' rank is not the input's");
     Dims dims;

@@ -140,12 +140,11 @@ Array add_errors(Call::Output output, const Tensor& tensor, int sample) {
 // A tensor's values in the exact pass, and then in each imitation.
 using Passes = std::vector<Array>;
 
-// A reader that is fused with a tensor's producer gets more precision than one that loads it.
+// Fusion may spare a tensor its rounding, for all of its readers or for none.
 bool sees_it_unrounded(const Call& call, size_t port) {
-  const bool is_narrow =
-      call.op.inputs[port].type == KERF_TYPE_BF16 || call.op.inputs[port].type == KERF_TYPE_F16;
-  if (call.sample < kFirstFurtherSample || !is_narrow) return false;
-  return random_bits(random_bits(call.op.id) + static_cast<uint64_t>(call.sample)) % 4 == 0;
+  const Tensor& tensor = call.op.inputs[port];
+  return (tensor.type == KERF_TYPE_BF16 || tensor.type == KERF_TYPE_F16) &&
+         call.takes_liberty(Liberty::kSkipsRounding, tensor.id);
 }
 
 // One call for each pass, all of them run.
@@ -166,7 +165,7 @@ std::vector<Call> run_passes(const Call& blank, std::vector<Passes> inputs,
   inputs.clear();
   for (Call& call : calls) {
     if (call.is_imitation && call.inputs_are_exact && !call.skips_hidden &&
-        !calls[0].asked_about_imitation) {
+        !calls[0].asked_about_imitation && call.summation() == Summation::kExact) {
       call.outputs = calls[0].outputs;
     } else {
       run_op(call);

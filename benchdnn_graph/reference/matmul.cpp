@@ -20,7 +20,8 @@ void matmul(Call& call) {
   } else if (call.op.flag("transpose_b", false)) {
     b = b.with_axis_moved(-1, -2);
   }
-  Array result = call.skips_hidden ? multiply_sparse_matrices(a, b) : multiply_matrices(a, b);
+  Array result = call.skips_hidden ? multiply_sparse_matrices(a, b)
+                                   : multiply_matrices(a, b, call.summation());
   Dims dims = result.dims();
   if (a_is_vector) dims.erase(dims.end() - 2);
   if (b_is_vector) dims.pop_back();

@@ -53,8 +53,24 @@ struct Lines {
   }
 };
 
+BENCHDNN_VECTORIZED_LEAF void add_products_in_f32(const double* a, const double* b, int64_t depth,
+                                                  Tile& tile) {
+  for (int64_t k = 0; k < depth; ++k) {
+    for (int64_t row = 0; row < kTileRows; ++row) {
+#pragma omp simd
+      for (int64_t column = 0; column < kTileColumns; ++column) {
+        double& sum = tile.sums[row][column];
+        sum = static_cast<float>(sum + a[k * kTileRows + row] * b[k * kTileColumns + column]);
+      }
+    }
+  }
+}
+
 class BlockMultiplier {
  public:
+  explicit BlockMultiplier(Summation summation)
+      : add_(summation == Summation::kExact ? add_products : add_products_in_f32) {}
+
   void multiply(const Lines& rows, const Lines& columns, int64_t depth, double* out,
                 int64_t out_stride) {
     std::fill_n(tiles_.begin(), (rows.count + kTileRows - 1) / kTileRows * kTilesPerRow, Tile{});
@@ -64,7 +80,7 @@ class BlockMultiplier {
       columns.pack(begin, part, kTileColumns, b_.data());
       for (int64_t n = 0; n < columns.count; n += kTileColumns) {
         for (int64_t m = 0; m < rows.count; m += kTileRows) {
-          add_products(&a_[m * part], &b_[n * part], part, tile_at(m, n));
+          add_(&a_[m * part], &b_[n * part], part, tile_at(m, n));
         }
       }
     }
@@ -83,6 +99,7 @@ class BlockMultiplier {
     return tiles_[m / kTileRows * kTilesPerRow + n / kTileColumns];
   }
 
+  decltype(&add_products) add_;
   std::vector<double> a_ = std::vector<double>(kBlock * kBlock);
   std::vector<double> b_ = std::vector<double>(kBlock * kBlock);
   std::vector<Tile> tiles_ = std::vector<Tile>(kBlock / kTileRows * kTilesPerRow);
@@ -95,7 +112,7 @@ Dims with_matrix(Dims batch, int64_t rows, int64_t columns) {
 
 }  // namespace
 
-Array multiply_matrices(const Array& a, const Array& b) {
+Array multiply_matrices(const Array& a, const Array& b, Summation summation) {
   const int64_t m = a.dims()[a.axis(-2)];
   const int64_t depth = a.dims().back();
   const int64_t n = b.dims().back();
@@ -111,7 +128,7 @@ Array multiply_matrices(const Array& a, const Array& b) {
   const int64_t matrices = element_count(batch);
 #pragma omp parallel if (result.size() > (1 << 20) / (depth + 1))
   {
-    BlockMultiplier multiplier;
+    BlockMultiplier multiplier(summation);
 #pragma omp for collapse(3) schedule(dynamic)
     for (int64_t matrix = 0; matrix < matrices; ++matrix) {
       for (int64_t row = 0; row < m; row += kBlock) {
