@@ -1,7 +1,6 @@
 #include "driver.hpp"
 
 #include <algorithm>
-#include <cctype>
 
 #include "case/case_json.hpp"
 #include "check/check.hpp"
@@ -12,6 +11,7 @@
 #include "reference/wildcard.hpp"
 #include "report/console.hpp"
 #include "report/files.hpp"
+#include "report/text.hpp"
 #include "rewrite/resize.hpp"
 #include "run/saved_case.hpp"
 
@@ -255,16 +255,6 @@ class Trial {
   std::unique_ptr<Executable> kerf_;
   std::unique_ptr<Executable> peer_;
 };
-
-// A message quotes names, which must neither steer a terminal nor pass for a line of the driver's.
-std::string indented(std::string_view message) {
-  std::string text;
-  for (const char c : message) {
-    const bool is_control = std::iscntrl(static_cast<unsigned char>(c)) != 0;
-    text += c == '\n' ? "\n    " : std::string(1, is_control ? '?' : c);
-  }
-  return text;
-}
 
 void solve(Outcome& outcome, std::optional<Workload>& workload, KeptExecutables& kept,
            std::ostream& out) {

@@ -1,6 +1,7 @@
 #include "check/check.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 namespace benchdnn {
 namespace {
@@ -22,9 +23,9 @@ void run_on_poison(Executable& executable, const Buffers& inputs) {
 
 }  // namespace
 
-std::vector<Verdict> check(Executable& executable, const Buffers& inputs,
-                           const std::map<uint64_t, Expectation>& expectations,
-                           const Fault& fault) {
+std::vector<Verdict> run_and_check_rules(Executable& executable, const Buffers& inputs,
+                                         const std::map<uint64_t, Expectation>& expectations,
+                                         const Fault& fault) {
   std::vector<Verdict> verdicts;
   const auto require = [&](bool holds, uint64_t id, const char* complaint) {
     if (holds) return;
@@ -42,7 +43,6 @@ std::vector<Verdict> check(Executable& executable, const Buffers& inputs,
     const Buffer& result = found->second;
     require(result.checksum() == first_sums.at(id), id, "a second run gave other bits");
     plant(fault, result);
-    verdicts.push_back(expectation.check(result));
   }
   for (const auto& [id, buffer] : executable.written) {
     require(!buffer.has_stray_writes(), id, "memory outside its elements was written");
@@ -50,6 +50,24 @@ std::vector<Verdict> check(Executable& executable, const Buffers& inputs,
   for (const auto& [id, buffer] : inputs) {
     require(buffer.checksum() == input_sums.at(id), id, "this input was written");
   }
+  return verdicts;
+}
+
+std::vector<Verdict> check_values(const Executable& executable,
+                                  const std::map<uint64_t, Expectation>& expectations) {
+  std::vector<Verdict> verdicts;
+  for (const auto& [id, expectation] : expectations) {
+    const auto found = executable.written.find(id);
+    if (found != executable.written.end()) verdicts.push_back(expectation.check(found->second));
+  }
+  return verdicts;
+}
+
+std::vector<Verdict> check(Executable& executable, const Buffers& inputs,
+                           const std::map<uint64_t, Expectation>& expectations,
+                           const Fault& fault) {
+  std::vector<Verdict> verdicts = run_and_check_rules(executable, inputs, expectations, fault);
+  std::ranges::move(check_values(executable, expectations), std::back_inserter(verdicts));
   return verdicts;
 }
 

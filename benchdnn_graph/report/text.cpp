@@ -1,6 +1,7 @@
 #include "report/text.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 #include <iomanip>
 
@@ -19,6 +20,15 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
   for (const std::string& part : parts) {
     if (&part != parts.data()) text += separator;
     text += part;
+  }
+  return text;
+}
+
+std::string indented(std::string_view message) {
+  std::string text;
+  for (const char c : message) {
+    const bool is_control = std::iscntrl(static_cast<unsigned char>(c)) != 0;
+    text += c == '\n' ? "\n    " : std::string(1, is_control ? '?' : c);
   }
   return text;
 }

@@ -11,6 +11,8 @@ namespace benchdnn {
 // With three significant digits, and no exponent.
 std::string rounded(double value);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
+// A message quotes names, which must neither steer a terminal nor pass for a line of the driver's.
+std::string indented(std::string_view message);
 
 using Row = std::vector<std::string>;
 

@@ -62,8 +62,7 @@ std::shared_ptr<CodeSlot> CodeSlots::slot_for(Subgraph subgraph) {
   }
   renumber(subgraph.outputs);
   std::string form = canonical_text(subgraph);
-  static std::mutex mutex;
-  const std::scoped_lock lock(mutex);
+  const std::scoped_lock lock(mutex_);
   std::shared_ptr<CodeSlot>& slot = by_form_[std::move(form)];
   if (slot == nullptr) slot = std::make_shared<CodeSlot>();
   return slot;

@@ -44,6 +44,7 @@ class CodeSlots {
   std::shared_ptr<CodeSlot> slot_for(Subgraph subgraph);
 
  private:
+  std::mutex mutex_;
   std::map<std::string, std::shared_ptr<CodeSlot>> by_form_;
 };
 

@@ -57,19 +57,14 @@ class Subject {
                 KeptExecutables* kept = nullptr) {
     const Machine machine(way);
     const auto executable = compile_with_kerf(with_planted(graph_, plant), inputs_, target, kept);
-    std::vector<Verdict> verdicts = check(*executable, inputs_, expectations_);
+    const std::vector<Verdict> broken = run_and_check_rules(*executable, inputs_, expectations_);
+    if (!broken.empty()) throw Failure(State::kFailed, broken[0].report);
+    std::vector<Verdict> verdicts = check_values(*executable, expectations_);
     // Wider limits judge the same values again. Another run could hide a fault that comes and goes.
-    const auto is_broken_rule = [](const Verdict& verdict) {
-      return verdict.state == State::kFailed && verdict.total == 0;
-    };
-    while (combine(verdicts).state == State::kFailed && imitations_ < kMostImitations &&
-           std::ranges::none_of(verdicts, is_broken_rule)) {
+    while (combine(verdicts).state == State::kFailed && imitations_ < kMostImitations) {
       imitate(imitations_ < kDriversImitations ? kDriversImitations : kMostImitations);
       finding.needed_more_samples |= imitations_ == kMostImitations;
-      verdicts.clear();
-      for (const auto& [id, expectation] : expectations_) {
-        verdicts.push_back(expectation.check(executable->written.at(id)));
-      }
+      verdicts = check_values(*executable, expectations_);
     }
     for (const Verdict& verdict : verdicts) {
       if (verdict.state == State::kFailed) throw Failure(State::kFailed, verdict.report);

@@ -85,11 +85,8 @@ bool find_descriptors(Solution& solution, const Program& program, const Node& no
   // oneDNN's f32 convolution rounds to bf16 with an instruction that the processor may lack.
   const bool narrows_f32 = problem.source.type == DataType::f32 && result.type == DataType::bf16;
   if (narrows_f32 && this_processor().isa < Isa::avx512_bf16) return false;
-  // The math mode is for what the graph has in f32, and not for a copy that Kerf widened.
-  const bool may_round = node.operands[0].type == DataType::f32 &&
-                         (!problem.weights || node.operands[1].type != DataType::f16);
-  solution.primitive = problem.find_primitive(
-      problem, result.desc(), attributes_of(solution, may_round ? program.math : MathMode{}));
+  solution.primitive = problem.find_primitive(problem, result.desc(),
+                                              attributes_of(solution, math_mode_of(program, node)));
   if (!is_acceptable(solution.primitive, problem.source.type)) return false;
   if (node.as<Convolution>() != nullptr && is_named(solution.primitive, {"amx"})) {
     // It takes the tiles for any other result than f32, even where it has no kernel for an f32

@@ -358,6 +358,12 @@ bool fits_integer_sums(const Node& node) {
 
 }  // namespace
 
+MathMode math_mode_of(const Program& program, const Node& node) {
+  const bool is_f32 = node.operands[0].type == DataType::f32 &&
+                      (node.as<Pool>() != nullptr || node.operands[1].type != DataType::f16);
+  return is_f32 ? program.math : MathMode{};
+}
+
 bool may_round_f32(const MathMode& math, const Processor& processor) {
   return math.mode == KERF_MATH_BF16 || math.mode == KERF_MATH_ANY ||
          (math.mode == KERF_MATH_F16 && processor.has_amx_f16);
@@ -379,7 +385,7 @@ std::optional<Problem> state_problem(const Program& program, const Node& node, D
   const bool converts = is_floating(node.operands[1].type) && node.operands[1].type != type;
   if (type == DataType::f32 ? is_integer : converts) return std::nullopt;
   if (node.as<MatMul>() != nullptr) return state_matmul(program, node, type, weights_type);
-  return state_convolution(program.math, node, type, weights_type);
+  return state_convolution(math_mode_of(program, node), node, type, weights_type);
 }
 
 }  // namespace kerf::impl::cpu::onednn

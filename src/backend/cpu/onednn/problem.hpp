@@ -28,6 +28,8 @@ struct Problem {
 // With the source as `type`, which is its own or f32. Empty where oneDNN's answer could be wrong.
 std::optional<Problem> state_problem(const Program& program, const Node& node, DataType type);
 
+// The math mode is for what the graph has in f32, and not for a copy that Kerf widened.
+MathMode math_mode_of(const Program& program, const Node& node);
 // Whether the math mode lets f32 operands go to AMX's tiles.
 bool may_round_f32(const MathMode& math, const Processor& processor);
 

@@ -157,7 +157,7 @@ void store(Writer& w, const View& view, const Coordinates& coordinates, Lanes la
   const std::string element = encode(view.type, values + "[e]");
   w.unrolled("e", lanes.count);
   if (bits == 4) {
-    w.line("if ((($) & 1) == half_byte) store_nibble($, half_byte, $);", offset, place, element);
+    w.store_nibble(offset, place, element);
   } else {
     w.line("*($) = (u$)$;", place, bits, element);
   }

@@ -126,11 +126,16 @@ std::string Writer::offset(const View& view, const Coordinates& coordinates) {
   return joined(terms, " + ");
 }
 
+void Writer::store_nibble(const std::string& offset, const std::string& place,
+                          const std::string& element) {
+  line("if ((($) & 1) == half_byte) store_nibble($, half_byte, $);", offset, place, element);
+  stores_nibbles_ = true;
+}
+
 void Writer::finish() {
   // Two threads may own the halves of a byte, and the smallest atomics reach past a buffer's ends.
   // So such a kernel runs twice, for the low halves and then the high, and must keep its inputs.
-  const bool stores_nibbles = body_.find("store_nibble(") != std::string::npos;
-  if (stores_nibbles) generator_.result.allows_in_place = false;
+  if (stores_nibbles_) generator_.result.allows_in_place = false;
   Launch launch{.blocks = static_cast<uint32_t>(blocks_),
                 .threads = static_cast<uint32_t>(threads_)};
   std::vector<std::string> parameters;
@@ -154,10 +159,10 @@ void Writer::finish() {
          " bytes of shared memory and ", depth_ - 1, " open braces");
   }
   const std::string head = fill("KERNEL($) ", threads_);
-  for (int half = 0; half < (stores_nibbles ? 2 : 1); ++half) {
+  for (int half = 0; half < (stores_nibbles_ ? 2 : 1); ++half) {
     const std::string rest =
         fill("$$  const Index block = BLOCK, thread = THREAD;\n$}\n", text,
-             stores_nibbles ? fill("  const s32 half_byte = $;\n", half) : "", body_);
+             stores_nibbles_ ? fill("  const s32 half_byte = $;\n", half) : "", body_);
     launch.kernel.entry = fill("kerf_$_$", name_, digest(head + rest));
     launch.kernel.text = concat(head, launch.kernel.entry, rest);
     generator_.result.launches.push_back(launch);

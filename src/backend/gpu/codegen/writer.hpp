@@ -86,6 +86,9 @@ class Writer {
   // The view's buffer, as unsigned integers of its elements' size, or bytes.
   std::string pointer(const View& view, Use use, bool wants_alignment);
   std::string offset(const View& view, const Coordinates& coordinates);
+  // `place` points to the byte of the 4-bit element number `offset`.
+  void store_nibble(const std::string& offset, const std::string& place,
+                    const std::string& element);
 
   // Adds the launch to the generator.
   void finish();
@@ -106,6 +109,7 @@ class Writer {
   int64_t threads_;
   int64_t reach_;
   std::vector<Parameter> parameters_;
+  bool stores_nibbles_ = false;
   std::map<std::string, std::pair<std::string, int64_t>> shared_;
   std::string body_;
   int depth_ = 1;
