@@ -12,15 +12,15 @@ Slack Slack::of_sum(int64_t terms, double term) {
   return {growth, growth * root * term, true};
 }
 
-bool Call::takes_liberty(Liberty liberty, uint64_t subject) const {
-  const uint64_t key = random_bits(random_bits(subject) + static_cast<uint64_t>(liberty));
+bool Call::takes_liberty(Liberty liberty) const {
+  const uint64_t key = random_bits(random_bits(op.id) + static_cast<uint64_t>(liberty));
   return sample >= kFirstFurtherSample && random_bits(key + sample) % 4 == 0;
 }
 
 // Equal terms, as a broadcast gives, round alike. Their errors then add up faster than a random
 // walk.
 Summation Call::summation() const {
-  return takes_liberty(Liberty::kSumsInOrder, op.id) ? Summation::kF32InOrder : Summation::kExact;
+  return takes_liberty(Liberty::kSumsInOrder) ? Summation::kF32InOrder : Summation::kExact;
 }
 
 const Format& Call::input_format(size_t port) const {
@@ -56,7 +56,7 @@ Array Call::factor(size_t port) {
   const Format narrow = factor_format(port);
   if (narrow.type == input_format(port).type || !imitates()) return input(port);
   // The mode only allows rounding, so one product may round while another does not.
-  if (takes_liberty(Liberty::kKeepsF32, op.id)) return input(port);
+  if (takes_liberty(Liberty::kKeepsF32)) return input(port);
   return map([&](double x) { return round_float(x, narrow); }, input(port));
 }
 

@@ -30,7 +30,7 @@ inline constexpr Slack kQuotient = {.relative = 1};
 inline constexpr Slack kApproximation = {.relative = 2};
 inline constexpr Slack kCancellingApproximation = {.relative = 2, .absolute = 1};
 
-enum class Liberty : uint8_t { kKeepsF32, kSkipsRounding, kSumsInOrder };
+enum class Liberty : uint8_t { kKeepsF32, kSumsInOrder };
 
 struct Call {
   struct Output {
@@ -57,8 +57,7 @@ struct Call {
   }
 
   // Whether this pass takes a liberty that seldom matters, as one further imitation in four does.
-  // Calls with equal `subject` decide alike.
-  bool takes_liberty(Liberty liberty, uint64_t subject) const;
+  bool takes_liberty(Liberty liberty) const;
   // How a matmul or a convolution adds its terms in this pass.
   Summation summation() const;
 

@@ -140,13 +140,6 @@ Array add_errors(Call::Output output, const Tensor& tensor, int sample) {
 // A tensor's values in the exact pass, and then in each imitation.
 using Passes = std::vector<Array>;
 
-// Fusion may spare a tensor its rounding, for all of its readers or for none.
-bool sees_it_unrounded(const Call& call, size_t port) {
-  const Tensor& tensor = call.op.inputs[port];
-  return (tensor.type == KERF_TYPE_BF16 || tensor.type == KERF_TYPE_F16) &&
-         call.takes_liberty(Liberty::kSkipsRounding, tensor.id);
-}
-
 // One call for each pass, all of them run.
 std::vector<Call> run_passes(const Call& blank, std::vector<Passes> inputs,
                              const std::vector<int>& samples, const HiddenScores& hidden) {
@@ -156,7 +149,7 @@ std::vector<Call> run_passes(const Call& blank, std::vector<Passes> inputs,
     call.is_imitation = pass > 0;
     if (pass > 0) call.sample = samples[pass - 1];
     for (const Passes& input : inputs) {
-      call.inputs.push_back(input[sees_it_unrounded(call, call.inputs.size()) ? 0 : pass]);
+      call.inputs.push_back(input[pass]);
       call.inputs_are_exact = call.inputs_are_exact && call.inputs.back().is(input[0]);
     }
     if (call.sample >= kFirstFurtherSample && call.sample % 3 == 0) hidden.skip_in(call);

@@ -53,7 +53,7 @@ constexpr auto kFusionPasses = std::to_array<ProgramPass>({
     {"inline_remaining_maps", inline_remaining_maps,
      "Computes elementwise results that are read once where they are read.", feeds_epilogue},
     {"drop_unstored_rounding", unlogged<drop_unstored_rounding>,
-     "Leaves a bf16 or f16 tensor with several readers unrounded, if all of them were fused."},
+     "Leaves a bf16 or f16 tensor with several readers unrounded, if one kernel holds them all."},
     {"hoist_broadcast_work", unlogged<hoist_broadcast_work>,
      "Computes once the costly terms that repeat along an axis."},
     {"fold_epilogue_affine", unlogged<fold_epilogue_affine>,

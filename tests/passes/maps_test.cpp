@@ -86,6 +86,39 @@ TEST(SharedRounding, AnInlinedReaderSeesWhatIsStored) {
   s.checked();
 }
 
+TEST(SharedRounding, AStoredPeakRoundsItsSource) {
+  Sketch s;
+  const View x = narrow_exp(s, s.input({6, 8}));
+  const View peaks = s.builder.map_reduce(
+      x.dims, axis_bit(1), {x}, {{.type = DataType::bf16, .reduced = true}},
+      [](const Terms& t) { return Terms{apply(Opcode::reduce_max, t[0])}; })[0];
+  s.output(peaks);
+  s.output(s.binary(Opcode::equal, x, peaks));
+  EXPECT_EQ(kinds_of(s.checked()), "map");
+}
+
+TEST(SharedRounding, AConstantIsAlwaysRounded) {
+  Sketch s;
+  s.output(s.unary(Opcode::neg, narrow_exp(s, s.constant({8}))));
+  s.checked();
+}
+
+TEST(Simplify, RoundsNumbersAsAStoreWould) {
+  for (const DataType type : {DataType::bf16, DataType::f16}) {
+    for (const float number : {0.1F, -1e9F, 257.0F, 259.0F, 2049.0F, 2051.0F, 65519.0F, 65520.0F,
+                               0x1p-25F, 0x3p-25F, 0x1.ffp127F, 0x3p-134F}) {
+      Sketch s;
+      const View x = s.input({4});
+      s.output(s.builder.map(x.dims, {x}, DataType::boolean, [&](const Terms& t) {
+        const Term varying = select(t[0] < 100.0F, number, t[0]);
+        return equal(convert(select(t[0] < 100.0F, number, 0.0F), type), convert(varying, type));
+      }));
+      const std::string text = only_expression(s.checked());
+      EXPECT_EQ(text.find("round_to"), text.rfind("round_to")) << text;
+    }
+  }
+}
+
 TEST(SharedRounding, NoneIsLeftIfEveryReaderIsFused) {
   Sketch s;
   const View x = narrow_exp(s, s.input({8}));

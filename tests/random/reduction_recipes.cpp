@@ -57,6 +57,15 @@ Tensor spelled_out_softmax(Builder& b, const Tensor& given) {
   return b.add("Divide", {link(b, powers), total});
 }
 
+// The gradient of a maximum, which needs x and its peak to be rounded alike.
+Tensor keep_peaks(Builder& b, const Tensor& given) {
+  const Tensor x = b.add("Multiply", {given, operand(b, given.type, given.dims)});
+  const Tensor peaks =
+      b.chance(0.5) ? reduce(b, "ReduceMax", x, some_axes(b, x)) : b.add("ReLU", {x});
+  if (b.chance(0.5)) b.mark(peaks);
+  return b.add("Select", {b.add("GreaterEqual", {x, peaks}), given, b.literal(x.type, 0)});
+}
+
 Tensor spelled_out_norm(Builder& b, const Tensor& given) {
   const Tensor x = cast(b, with_rank(b, given, 1), b.chance(0.5) ? kF32 : given.type);
   const Dims axes = some_axes(b, x);
@@ -159,7 +168,8 @@ Tensor parameter_gradient(Builder& b, const Tensor& given) {
 
 Recipes reduction_recipes() {
   return {{9, reduction},  {3, softmax},    {1, spelled_out_softmax}, {2, spelled_out_norm},
-          {3, layer_norm}, {1, group_norm}, {1, batch_norm},          {1, parameter_gradient}};
+          {3, layer_norm}, {1, group_norm}, {1, batch_norm},          {1, parameter_gradient},
+          {1, keep_peaks}};
 }
 
 }  // namespace benchdnn::random

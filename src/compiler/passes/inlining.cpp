@@ -124,7 +124,7 @@ class Inliner {
     // The readers of a copy become readers of its source, and round as that does.
     std::optional<Node> rounded;
     if (may_stay_stored(flow_, node, read) && !is_copy(producer)) {
-      round_tentatively(rounded.emplace(producer), 0);
+      round_for_readers(flow_.program(), rounded.emplace(producer), 0);
     }
     std::optional<Node> inlined = with_inlined_input(node, input, rounded ? *rounded : producer);
     if (!inlined) return kNoCommonLoop;

@@ -63,7 +63,7 @@ bool append_expression(const Dataflow& flow, Node& host, const Node& guest) {
     const auto written = std::ranges::find(host.outputs, view);
     if (written != host.outputs.end()) {
       const size_t output = written - host.outputs.begin();
-      if (may_stay_stored(flow, guest, view)) round_tentatively(host, output);
+      if (may_stay_stored(flow, guest, view)) round_for_readers(flow.program(), host, output);
       inputs.push_back(as_stored(host.expr, host.expr.results[output], view.type));
     } else if (std::ranges::find(host.outputs, view.buffer, &View::buffer) == host.outputs.end()) {
       inputs.push_back(host.read(view));

@@ -10,6 +10,17 @@
 namespace kerf::impl {
 namespace {
 
+float rounded(Opcode rounding, float value) {
+  if (!std::isfinite(value) || value == 0) return value;
+  const bool is_f16 = rounding == Opcode::round_to_f16;
+  const int step =
+      is_f16 ? std::max(std::ilogb(value), -14) - 10 : std::max(std::ilogb(value), -126) - 7;
+  // remainder() takes the nearest multiple, and the even one at a tie, in any rounding mode.
+  const double near = value - std::remainder(static_cast<double>(value), std::ldexp(1.0, step));
+  const bool overflows = std::abs(near) >= (is_f16 ? 0x1p16 : 0x1p128);
+  return std::copysign(overflows ? HUGE_VALF : static_cast<float>(near), value);
+}
+
 // Only operations whose f32 result is the same on every device.
 std::optional<float> fold(Opcode opcode, float a, float b) {
   switch (opcode) {
@@ -19,6 +30,9 @@ std::optional<float> fold(Opcode opcode, float a, float b) {
       return std::abs(a);
     case Opcode::sqrt:
       return std::sqrt(a);
+    case Opcode::round_to_bf16:
+    case Opcode::round_to_f16:
+      return rounded(opcode, a);
     case Opcode::add:
       return a + b;
     case Opcode::sub:
@@ -141,14 +155,25 @@ class Simplifier {
     if (opcode == Opcode::less || opcode == Opcode::less_equal) return rewrite_order(opcode, a, b);
     if (opcode == Opcode::select) return rewrite_select(a, b, c);
     if (opcode == Opcode::wrap_to_s32) return fits_s32(a) ? a : kNoTerm;
-    if (is_float_rounding(opcode)) {
-      return expr_[a].opcode == opcode && !is_tentative_rounding(expr_[a]) ? a : kNoTerm;
-    }
+    if (is_float_rounding(opcode)) return rewrite_rounding(opcode, a);
     if (opcode == Opcode::saturate && without_added_zero(a) != a) {
       return expr_.apply(opcode, without_added_zero(a), b, c);
     }
     if (opcode == Opcode::mul && first == 1.0F) return b;
     return b != kNoTerm && second ? rewrite_with_number(opcode, a, b, *second) : kNoTerm;
+  }
+
+  TermId rewrite_rounding(Opcode opcode, TermId a) {
+    const Instruction value = expr_[a];
+    if (value.opcode == opcode && !is_tentative_rounding(value)) return a;
+    if (value.opcode != Opcode::select) return kNoTerm;
+    // Attention must still recognise a mask.
+    const std::optional<float> if_true = number(value.args[1]);
+    const std::optional<float> if_false = number(value.args[2]);
+    if (!if_true || !if_false) return kNoTerm;
+    const TermId first = expr_.real(rounded(opcode, *if_true));
+    return expr_.apply(Opcode::select, value.args[0], first,
+                       expr_.real(rounded(opcode, *if_false)));
   }
 
   TermId rewrite_order(Opcode opcode, TermId a, TermId b) {
