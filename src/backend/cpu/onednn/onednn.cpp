@@ -77,6 +77,17 @@ dnnl::primitive_attr attributes_of(const Solution& solution, const MathMode& mat
   return attributes;
 }
 
+// oneDNN runs a convolution whose kernel covers the image as a matmul over whole images. That may
+// ask for the weights in another order than the source's, and then pairs the wrong elements.
+bool has_channels_within_taps(const Desc& weights) {
+  const dnnl::memory::dims dims = weights.get_dims();
+  const dnnl::memory::dims strides = weights.get_strides();
+  for (size_t axis = 2; axis < strides.size(); ++axis) {
+    if (dims[1] > 1 && dims[axis] > 1 && strides[axis] < strides[1]) return false;
+  }
+  return true;
+}
+
 // Fills in the descriptors of the primitive and the packing.
 bool find_descriptors(Solution& solution, const Program& program, const Node& node) {
   const Problem& problem = solution.problem;
@@ -103,6 +114,7 @@ bool find_descriptors(Solution& solution, const Program& program, const Node& no
   if (!problem.weights) return true;
   const Desc given = problem.weights->desc();
   const Desc wanted = solution.primitive.weights_desc();
+  if (is_named(solution.primitive, {"ip:"}) && !has_channels_within_taps(wanted)) return false;
   if (given == wanted) return true;
   if (wanted.get_format_kind() != dnnl::memory::format_kind::blocked) return false;
   solution.packing = {engine(), given, engine(), wanted, user_scratchpad(), /*allow_empty=*/true};
