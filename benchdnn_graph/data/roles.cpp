@@ -103,6 +103,8 @@ std::optional<Dims> restated_shape(const Op& op, size_t port) {
   const bool is_sizes = op.kind.starts_with("Interpolate") && port > 0;
   const bool is_shape = op.kind.find("Backward") != std::string::npos && port > 0;
   if (!is_axes && !is_sizes && !is_shape) return {};
+  // Integers may also reach a gradient's port, through a cast.
+  if (format_of(op.inputs[port].type).is_float()) return {};
   const Tensor& model = op.kind == "InterpolateBackward" ? op.inputs[1] : op.outputs[0];
   if (!model.has_shape() || (is_axes && !op.inputs[0].has_shape())) {
     reject(op.label(), ": the driver needs the op's shapes to fill input ", port);

@@ -14,7 +14,7 @@ constexpr auto kSigmoid = [](double x) { return 1 / (1 + std::exp(-x)); };
 constexpr auto kClamp = [](double x, double low, double high) {
   return smaller(larger(x, low), high);
 };
-constexpr auto kLeak = [](double x, double slope) { return x > 0 ? x : slope * x; };
+constexpr auto kLeak = [](double x, double slope) { return x < 0 ? slope * x : x; };
 
 double softplus(double x) { return larger(x, 0) + std::log1p(std::exp(-std::abs(x))); }
 

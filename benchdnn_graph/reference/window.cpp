@@ -21,6 +21,7 @@ class Slide {
 
   int64_t narrow_for(int64_t wide) {
     wide -= output_padding_;
+    if (wide == 0 && op_.choice("auto_pad", "none").starts_with("same")) return 0;
     pad_for(wide - (wide - 1) / stride_ * stride_);
     const int64_t room = wide + pad_begin_ + pad_end_ - reach();
     if (room < 0) reject("the kernel is larger than the padded input");

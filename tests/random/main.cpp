@@ -117,6 +117,7 @@ class Sweep {
   std::string name() const {
     return is_random() ? concat("seed ", seed()) : options_.files[tally_.done];
   }
+  std::string path() const { return concat("random_", seed(), ".json"); }
   Case graph() const {
     return within(name(), [&] { return is_random() ? generate(seed()) : read_case(name()); });
   }
@@ -147,6 +148,7 @@ class Sweep {
     tally_.runs += finding.way;
     if (finding.state == State::kSkipped) {
       std::cout << name() << " is invalid: " << finding.report << '\n';
+      if (is_random()) std::ofstream(path()) << to_kerf(subject).to_json();
     } else if (finding.failed()) {
       shrink_and_report(subject, all[finding.way], finding);
     } else {
@@ -170,11 +172,10 @@ class Sweep {
   void report(const Case& graph, const Case& small, const Way& way, const std::string& why) const {
     std::cout << name() << " failed";
     if (is_random()) {
-      const std::string path = concat("random_", seed(), ".json");
-      std::ofstream(path) << to_kerf(small).to_json();
+      std::ofstream(path()) << to_kerf(small).to_json();
       std::cout << ", shrunk from " << graph.all_ops().size() << " ops to ";
       for (const Op* op : small.all_ops()) std::cout << op->kind << ", ";
-      std::cout << "in " << path;
+      std::cout << "in " << path();
     }
     std::cout << "\n  " << way.name << ": " << why << '\n';
   }
