@@ -22,9 +22,10 @@ struct PackedFormat {
   int64_t cols = 0;
   int64_t lanes = 0;
   int64_t panel_width = 0;
+  bool has_zero_points = false;  // in the headers; unsigned weights get some by being centred
 
   bool is_compact() const { return bits != 32 / values_per_word(dot); }
-  CompactFormat compact() const { return {bits, header_rows, segment_words()}; }
+  CompactFormat compact() const { return {bits, header_rows, segment_words(), has_zero_points}; }
   int64_t segment_words() const { return ceil_div(depth, 32 / bits); }
   int64_t padded_depth() const { return segment_words() * (32 / bits); }
   int64_t leading_rows() const { return dot == Dot::int8 ? 1 : 0; }

@@ -123,6 +123,7 @@ void schedule_matmul(Schedule& schedule, const Node& node) {
     const bool small_zero_points = !views.zero_points || views.zero_points->type == weights.type ||
                                    (format.bits == 4 && is_quantized(views.zero_points->type));
     format.header_rows = views.scales->type == DataType::bf16 && small_zero_points ? 1 : 2;
+    format.has_zero_points = views.zero_points || range_of(views.weights.type).lowest == 0;
   } else if (dot == Dot::f32 && weights.type == DataType::bf16 &&
              schedule.program().is_constant(weights)) {
     format.bits = 16;

@@ -144,8 +144,9 @@ HWY_INLINE Floats sum_of(const T* from, int64_t count) {
   return hn::SumOfLanes(kF32, sum);
 }
 
-// Within a group, sum(x * (w - z) * s) is (sum(x * w) - z * sum(x)) * s.
-template <int kBits, Dot kDot, int kRows>
+// Within a group, sum(x * (w - z) * s) is (sum(x * w) - z * sum(x)) * s. That is for 4 bits only:
+// with 8, z can be so much larger than most weights that the difference cancels.
+template <int kBits, Dot kDot, int kRows, bool kShiftsWeights>
 void multiply_rows(const CompactFormat& format, const Tile& tile) {
   using Source = std::conditional_t<kDot == Dot::bf16, bfloat16_t, float>;
   constexpr int kPlaces = 32 / kBits / values_per_word(kDot);
@@ -157,6 +158,10 @@ void multiply_rows(const CompactFormat& format, const Tile& tile) {
   for (int64_t begin = 0; begin < tile.words * kPlaces; begin += source_words) {
     const std::byte* header = panel;
     panel += format.header_rows * kRowBytes;
+    [[maybe_unused]] Floats zero_points[kTileVectors];
+    for (int v = 0; kShiftsWeights && v < kTileVectors; ++v) {
+      zero_points[v] = read_header(header + v * kVectorBytes, format.header_rows).zero_point;
+    }
     Floats sums[kChains][kRows][kTileVectors];
 #pragma GCC unroll 32
     for (int i = 0; i < kChains * kRows * kTileVectors; ++i) {
@@ -174,7 +179,8 @@ void multiply_rows(const CompactFormat& format, const Tile& tile) {
       for (int place = 0; place < kPlaces; ++place) {
 #pragma GCC unroll 4
         for (int v = 0; v < kTileVectors; ++v) {
-          const Floats weights = decode_for<kBits, kDot>(words[v], place);
+          Floats weights = decode_for<kBits, kDot>(words[v], place);
+          if constexpr (kShiftsWeights) weights -= zero_points[v];
 #pragma GCC unroll 4
           for (int r = 0; r < kRows; ++r) {
             Floats& sum = sums[place % kChains][r][v];
@@ -187,7 +193,7 @@ void multiply_rows(const CompactFormat& format, const Tile& tile) {
 #pragma GCC unroll 4
     for (int r = 0; r < kRows; ++r) {
       const Floats row_sum =
-          kBits < 16 ? sum_of(reinterpret_cast<const Source*>(tile.rows[r] + begin * kWordBytes),
+          kBits == 4 ? sum_of(reinterpret_cast<const Source*>(tile.rows[r] + begin * kWordBytes),
                               source_words * values_per_word(kDot))
                      : splat(0);
 #pragma GCC unroll 4
@@ -197,7 +203,8 @@ void multiply_rows(const CompactFormat& format, const Tile& tile) {
         if constexpr (kBits < 16) {
           const Quantization quantization =
               read_header(header + v * kVectorBytes, format.header_rows);
-          sum = hn::NegMulAdd(quantization.zero_point, row_sum, sum) * quantization.scale;
+          if constexpr (kBits == 4) sum = hn::NegMulAdd(quantization.zero_point, row_sum, sum);
+          sum *= quantization.scale;
         }
         store(begin == 0 ? sum : sum + load(total), total);
       }
@@ -205,19 +212,20 @@ void multiply_rows(const CompactFormat& format, const Tile& tile) {
   }
 }
 
-template <int kBits, Dot kDot = Dot::f32>
-constexpr std::array kByRows{multiply_rows<kBits, kDot, 1>, multiply_rows<kBits, kDot, 2>,
-                             multiply_rows<kBits, kDot, 3>,
-                             multiply_rows<kBits, kDot, kMaxCompactRows>};
+template <int kBits, Dot kDot = Dot::f32, bool kShifts = false>
+constexpr std::array kByRows{
+    multiply_rows<kBits, kDot, 1, kShifts>, multiply_rows<kBits, kDot, 2, kShifts>,
+    multiply_rows<kBits, kDot, 3, kShifts>, multiply_rows<kBits, kDot, kMaxCompactRows, kShifts>};
 
 void multiply_in_registers(const CompactFormat& format, const Tile& tile, [[maybe_unused]] Dot dot,
                            int64_t rows) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
   if (dot == Dot::bf16) return kByRows<4, Dot::bf16>[rows - 1](format, tile);
 #endif
-  (format.bits == 16  ? kByRows<16>
-   : format.bits == 8 ? kByRows<8>
-                      : kByRows<4>)[rows - 1](format, tile);
+  (format.bits == 16        ? kByRows<16>
+   : format.bits == 4       ? kByRows<4>
+   : format.has_zero_points ? kByRows<8, Dot::f32, true>
+                            : kByRows<8>)[rows - 1](format, tile);
 }
 
 // Takes the zero point off each weight before it is multiplied.

@@ -13,6 +13,7 @@ struct CompactFormat {
   int bits = 32;
   int64_t header_rows = 0;
   int64_t group_words = 0;
+  bool has_zero_points = false;  // or else they are all 0
 };
 
 inline constexpr int kMaxCompactRows = 4;
