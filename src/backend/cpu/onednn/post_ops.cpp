@@ -23,6 +23,8 @@ bool keeps_nan_rule(const SimpleEpilogue& simple) {
          quantized(simple.high) >= kLargestByte;
 }
 
+bool is_moderate(float scale) { return std::abs(scale) > 0x1p-30F && std::abs(scale) < 0x1p30F; }
+
 void add_linear(PostOps& ops, float scale, float bias) {
   if (scale != 1 || bias != 0) ops.chain.append_eltwise(algorithm::eltwise_linear, scale, bias);
 }
@@ -49,7 +51,15 @@ std::optional<PostOps> as_post_ops(const Node& node, const Operand& result) {
   const std::optional<EpilogueForm> form = match_simple_epilogue(node);
   if (!form || !is_row_major(node.outputs[0]) || !keeps_nan_rule(form->simple)) return std::nullopt;
   const SimpleEpilogue& simple = form->simple;
-  if (simple.residual_scale != 1 || simple.residual_bias != 0) return std::nullopt;
+  // No post-op scales its input, so the sum is taken in the residual's units. That rounds a little
+  // more, and may overflow sooner, neither of which shows in a byte.
+  const float unit = simple.residual_scale;
+  const bool scales_residual = unit != 1 || simple.residual_bias != 0;
+  if (scales_residual &&
+      !(simple.output_type == DataType::u8 && is_moderate(unit) &&
+        is_moderate(simple.output_scale) && is_quantized(node.inputs[form->residual].type))) {
+    return std::nullopt;
+  }
 
   PostOps ops;
   const auto add_input = [&](algorithm operation, int input) {
@@ -57,12 +67,12 @@ std::optional<PostOps> as_post_ops(const Node& node, const Operand& result) {
   };
   if (!add_input(algorithm::binary_mul, form->scale)) return std::nullopt;
   add_linear(ops, simple.uniform_scale, simple.uniform_bias);
-  if (!add_input(algorithm::binary_add, form->bias) ||
-      !add_input(algorithm::binary_add, form->residual)) {
-    return std::nullopt;
-  }
+  if (!add_input(algorithm::binary_add, form->bias)) return std::nullopt;
+  add_linear(ops, 1 / unit, 0);
+  if (!add_input(algorithm::binary_add, form->residual)) return std::nullopt;
   if (simple.output_type == DataType::u8) {
-    add_linear(ops, simple.output_scale, simple.output_bias);
+    add_linear(ops, unit * simple.output_scale,
+               simple.residual_bias * simple.output_scale + simple.output_bias);
     ops.chain.append_eltwise(algorithm::eltwise_clip, 0, kLargestByte);
   }
   return ops;
