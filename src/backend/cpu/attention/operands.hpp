@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "backend/cpu/axes.hpp"
+#include "backend/cpu/bf16_dot.hpp"
 #include "backend/cpu/simd/block_io.hpp"
 #include "compiler/backend.hpp"
 
@@ -46,7 +47,7 @@ inline bool multiplies_pairs(const Node& node, Isa isa) {
   const bool all_bf16 = std::all_of(
       node.operands.begin(), node.operands.begin() + 3,
       [](const View& view) { return Matrices(view).has_contiguous_rows(DataType::bf16); });
-  return isa >= Isa::avx512_bf16 && all_bf16 && queries.cols() % 2 == 0 &&
+  return uses_bf16_dot(isa) && all_bf16 && queries.cols() % 2 == 0 &&
          queries.access().row_stride % 2 == 0;
 }
 

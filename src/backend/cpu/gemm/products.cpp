@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/cpu/bf16_dot.hpp"
 #include "backend/cpu/gemm/gemm_step.hpp"
 #include "backend/cpu/gemm/winograd_step.hpp"
 #include "compiler/passes/reindex.hpp"
@@ -25,7 +26,7 @@ Dot choose_dot(const Schedule& schedule, const Node& node, int64_t depth, int32_
     // Older processors' 8-bit multiply saturates; f32 holds every product exactly.
     return isa >= Isa::avx512_vnni && fits ? Dot::int8 : Dot::f32;
   }
-  if (isa < Isa::avx512_bf16) return Dot::f32;
+  if (!uses_bf16_dot(isa)) return Dot::f32;
   if (source == DataType::bf16 && (weights == DataType::bf16 || is_quantized(weights)))
     return Dot::bf16;
   const MathMode& math = schedule.program().math;

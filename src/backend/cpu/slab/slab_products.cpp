@@ -1,5 +1,7 @@
 #include "backend/cpu/slab/slab_products.hpp"
 
+#include "backend/cpu/bf16_dot.hpp"
+
 #include <algorithm>
 #include <cstring>
 
@@ -27,8 +29,7 @@ Position position_of(const Matrices& matrices, const SlabPlace& place, int64_t r
 }  // namespace
 
 WordPacker::WordPacker(Isa isa, DataType left, DataType right)
-    : dot_(isa >= Isa::avx512_bf16 && left == DataType::bf16 && right == left ? Dot::bf16
-                                                                              : Dot::f32),
+    : dot_(uses_bf16_dot(isa) && left == DataType::bf16 && right == left ? Dot::bf16 : Dot::f32),
       tiles_(tile_kernels(isa, dot_)),
       io_(block_io(isa)),
       softmax_(softmax_kernels(isa)) {}
