@@ -74,7 +74,7 @@ def library_faults(library, lines):
     # An outside back end defines this one.
     declared = {line.split()[1].split("(")[0] for line in lines if line.startswith("function")}
     declared.remove("kerf_backend_entry")
-    exported = set(output("nm", "-D", "--defined-only", "-j", library).split())
+    exported = set(output("nm", "-Dgj", "--defined-only", library).split())
     yield from (f"declared but not exported: {name}" for name in sorted(declared - exported))
     yield from (f"exported but not declared: {name}" for name in sorted(exported - declared))
     if not re.search(r"soname: \[libkerf\.so\.\d+\]", output("readelf", "-d", library)):
