@@ -58,7 +58,7 @@ struct Call {
 
   // Whether this pass takes a liberty that seldom matters, as one further imitation in four does.
   bool takes_liberty(Liberty liberty) const;
-  // How a matmul or a convolution adds its terms in this pass.
+  // How a product, a sum or a mean adds its terms in this pass.
   Summation summation() const;
 
   const Format& input_format(size_t port) const;

@@ -243,7 +243,13 @@ class Evaluator {
     live = run(nested.ops, std::move(live), kept);
     std::vector<Passes> results;
     results.reserve(nested.results.size());
-    for (const Tensor& result : nested.results) results.push_back(live.at(result.id));
+    for (const Tensor& result : nested.results) {
+      if (!live.contains(result.id)) {
+        reject(op.label(), ": its graph ", name, " gives tensor ", result.id,
+               ", which is neither made there nor an input of the op");
+      }
+      results.push_back(live.at(result.id));
+    }
     return results;
   }
 

@@ -16,6 +16,16 @@ Array product_to(const Dims& dims, const Array& array) {
   return fold(dims, 1, std::multiplies<>(), array);
 }
 
+Array f32_sum_to(const Dims& dims, const Array& array) {
+  const Format& f32 = format_of(KERF_TYPE_F32);
+  return fold(dims, 0, [&](double sum, double x) { return round_float(sum + x, f32); }, array);
+}
+
+Array f32_mean_to(const Dims& dims, const Array& array) {
+  const auto count = static_cast<double>(terms_per_element(dims, array));
+  return map([count](double sum) { return sum / count; }, f32_sum_to(dims, array));
+}
+
 // The chance that two finite elements, drawn at random, are equal.
 double chance_of_equals(const Array& array) {
   const Array copy = array.copy();
@@ -47,13 +57,16 @@ Slack multiplying(int64_t count, const Array& terms) {
   return {.relative = std::sqrt(n + chance_of_equals(terms) * n * n / 9), .folds = true};
 }
 
-auto reduction(Array (*reduce)(const Dims&, const Array&), Slack (*slack)(int64_t, const Array&)) {
+using Reduce = Array (*)(const Dims&, const Array&);
+
+auto reduction(Reduce exactly, Slack (*slack)(int64_t, const Array&), Reduce in_f32 = nullptr) {
   return [=](Call& call) {
     const Array& source = call.input(0);
     const Dims axes = call.integers(1, "axes");
     if (axes.empty()) return call.give(source);
     Dims dims = dims_without(source, axes);
-    const Array result = reduce(dims, source);
+    const bool is_plain_loop = in_f32 != nullptr && call.summation() == Summation::kF32InOrder;
+    const Array result = (is_plain_loop ? in_f32 : exactly)(dims, source);
     if (!call.op.flag("keep_dims", false)) {
       for (const int64_t axis : axes) dims[source.axis(axis)] = -1;
       std::erase(dims, -1);
@@ -133,8 +146,8 @@ void bias_gradient(Call& call) {
 }  // namespace
 
 void add_reduction_ops(OpTable& table) {
-  table["ReduceSum"] = reduction(sum_to, summing);
-  table["ReduceMean"] = reduction(mean_to, averaging);
+  table["ReduceSum"] = reduction(sum_to, summing, f32_sum_to);
+  table["ReduceMean"] = reduction(mean_to, averaging, f32_mean_to);
   table["ReduceMax"] = reduction(max_to, exact);
   table["ReduceMin"] = reduction(min_to, exact);
   table["ReduceL1"] = reduction(l1_to, without_cancelling);

@@ -64,9 +64,12 @@ class Shrinker {
 
   // Their readers get an input of the same type and dims.
   void bypass_ops() {
-    const Case before = graph_;
-    for (const Op* op : before.all_ops()) {
-      if (op->outputs.size() != 1) continue;
+    // One bypass renames the inputs of other ops, so each is looked up afresh.
+    for (size_t place = graph_.all_ops().size(); place-- > 0;) {
+      const Case before = graph_;
+      const std::vector<const Op*> ops = before.all_ops();
+      if (place >= ops.size() || ops[place]->outputs.size() != 1) continue;
+      const Op* op = ops[place];
       const Tensor& output = op->outputs[0];
       const auto input = std::ranges::find_if(op->inputs, [&](const Tensor& x) {
         return x.type == output.type && x.dims == output.dims;
