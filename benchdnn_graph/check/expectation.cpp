@@ -131,6 +131,11 @@ Distance Expectation::limits() const {
 
 bool Expectation::accepts_special(int64_t index, double value) const {
   const auto [first, end] = overflows_.equal_range(index);
+  const auto reaches = [&](double infinity) {
+    return std::any_of(first, end, [&](const auto& it) { return it.second == infinity; });
+  };
+  // Between the two lies infinity times 0.
+  if (std::isnan(value) && reaches(HUGE_VAL) && reaches(-HUGE_VAL)) return true;
   return same(value, exact_.data()[index]) || std::any_of(first, end, [&](const auto& sample) {
            return same(value, sample.second) || std::isfinite(value - sample.second);
          });
