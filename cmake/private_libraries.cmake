@@ -53,9 +53,12 @@ foreach(dependency IN ITEMS hwy::hwy DNNL::dnnl)
     endif()
   endif()
 endforeach()
-if(OpenMP_gomp_LIBRARY)
-  kerf_copy_library(${OpenMP_gomp_LIBRARY} ${kerf_private_folder} libgomp.so.1)
-endif()
+# Clang brings an OpenMP of its own, beside the one that oneDNN was built for.
+foreach(library IN ITEMS ${OpenMP_gomp_LIBRARY} ${OpenMP_omp_LIBRARY})
+  execute_process(COMMAND ${KERF_PATCHELF} --print-soname ${library} OUTPUT_VARIABLE soname
+                  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  kerf_copy_library(${library} ${kerf_private_folder} ${soname})
+endforeach()
 
 add_custom_target(kerf_private_libraries ALL DEPENDS ${copies})
 add_dependencies(kerf_private_libraries kerf_cxx_runtime)
