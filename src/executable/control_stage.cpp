@@ -82,7 +82,8 @@ struct Body {
     };
     const uint64_t id = graph.new_id();
     added_ops.insert(id);
-    add_op(graph, {{.id = id, .kind = "Assign"}, {port(target), port(value)}});
+    const OpSpec spec{.id = id, .kind = "Assign"};
+    add_op(graph, {spec, {port(target), port(value)}});
   }
 
   Graph graph;

@@ -27,7 +27,9 @@ bool has_changing_sizes(const Op& op) {
 // Else an op might move ahead of the one that tells a symbol's value.
 bool inputs_show_every_symbol(const Subgraph& subgraph) {
   std::vector<Symbol> symbols;
-  collect_symbols(Op{{}, subgraph.inputs, {}}, symbols);
+  Op ports;
+  ports.inputs = subgraph.inputs;
+  collect_symbols(ports, symbols);
   const size_t shown = symbols.size();
   for (const Op& op : subgraph.ops) collect_symbols(op, symbols);
   return symbols.size() == shown;

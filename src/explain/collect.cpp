@@ -78,9 +78,9 @@ class Collector {
 
  private:
   void add_op(const Op& op, size_t partition, kerf_op_fate fate) {
-    result_.ops.push_back({{{.id = op.id, .kind = op.kind, .name = op.name}, op.inputs, op.outputs},
-                           partition,
-                           fate});
+    const OpSpec spec{.id = op.id, .kind = op.kind, .name = op.name};
+    Op bare{spec, op.inputs, op.outputs};
+    result_.ops.push_back({std::move(bare), partition, fate});
   }
 
   void add_refusal(const Partition& source) {

@@ -114,7 +114,10 @@ void collect_symbols(const Op& op, std::vector<Symbol>& symbols) {
     for (const int64_t size : integers_of(value)) collect_symbols(size, symbols);
   }
   for (const NestedGraph& nested : op.graphs) {
-    collect_symbols(Op{{}, nested.parameters, nested.results}, symbols);
+    Op ports;
+    ports.inputs = nested.parameters;
+    ports.outputs = nested.results;
+    collect_symbols(ports, symbols);
     for (const Op& inner : *nested.ops) collect_symbols(inner, symbols);
   }
 }

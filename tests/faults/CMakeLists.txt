@@ -11,6 +11,12 @@ add_test(NAME faults_from_every_caller CONFIGURATIONS full
          COMMAND faults_test --gtest_filter=*Allocations*)
 set_tests_properties(faults_lifetimes faults_from_every_caller PROPERTIES LABELS cpu
                      ENVIRONMENT "OMP_NUM_THREADS=2;KERF_FAILED_ALLOCATIONS=callers")
+add_test(NAME faults_of_each_allocation COMMAND faults_test
+         --gtest_filter=*.Compiling/brief:*.ExecutingAndDestroying/*:*.Explaining/brief)
+add_test(NAME faults_of_all_allocations CONFIGURATIONS full
+         COMMAND faults_test --gtest_filter=*Allocations*)
+set_tests_properties(faults_of_each_allocation faults_of_all_allocations PROPERTIES LABELS cpu
+                     ENVIRONMENT "OMP_NUM_THREADS=2;KERF_FAILED_ALLOCATIONS=all")
 
 if(COMMAND kerf_use_stand_ins)
   set(cases First* *.Compiling/lasting *Destroying* *SeededOrders Callbacks.* LateCalls.*)
