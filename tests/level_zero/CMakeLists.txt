@@ -118,3 +118,6 @@ add_test(NAME level_zero_all_machine_code CONFIGURATIONS full
 get_directory_property(batched_tests batched_tests)
 set_tests_properties(level_zero_machine_code level_zero_all_machine_code PROPERTIES
                      LABELS level_zero DEPENDS "${batched_tests}" TIMEOUT 7200)
+# Intel's compiler gives operator delete a wrong size for some of its own objects.
+set_tests_properties(level_zero_machine_code level_zero_all_machine_code PROPERTIES
+                     ENVIRONMENT_MODIFICATION ASAN_OPTIONS=string_append::new_delete_type_mismatch=0)
