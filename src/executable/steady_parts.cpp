@@ -141,12 +141,13 @@ class Splitter {
   }
 
   Partition empty_part() const {
-    return {.subgraph = {.math = whole_.subgraph.math, .pipeline = whole_.subgraph.pipeline},
-            .offer = whole_.offer,
-            .backend = whole_.backend,
-            .pattern = whole_.pattern,
-            .owner = whole_.owner,
-            .removed_ops = whole_.removed_ops};
+    return {
+        .subgraph = Subgraph{.math = whole_.subgraph.math, .pipeline = whole_.subgraph.pipeline},
+        .offer = whole_.offer,
+        .backend = whole_.backend,
+        .pattern = whole_.pattern,
+        .owner = whole_.owner,
+        .removed_ops = whole_.removed_ops};
   }
 
   void add(const Op& op, Partition& part, std::unordered_set<uint64_t>& known) const {

@@ -62,7 +62,7 @@ Phase phase_at(const std::vector<AxisPhases>& axes, const Dims& first, const Dim
                const std::vector<View>& values) {
   const size_t count = axes.size();
   Phase phase{.space = source,
-              .window = {{}, Dims(count, 1), {}, Dims(count, 0), Dims(count, 0)},
+              .window = Window{{}, Dims(count, 1), {}, Dims(count, 0), Dims(count, 0)},
               .values = values};
   for (int axis = 0; axis < std::ssize(axes); ++axis) {
     const Strand& strand = axes[axis].strands[first[axis + 1]];
